@@ -1,0 +1,29 @@
+# Each file in commands/ is one subcommand.
+file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
+file(GLOB shared CONFIGURE_DEPENDS *.cpp)
+set(declarations "")
+set(entries "")
+foreach(file IN LISTS commands)
+  cmake_path(GET file STEM name)
+  string(APPEND declarations "void define_${name}(Command& command);\n")
+  string(APPEND entries "{\"${name}\", define_${name}}, ")
+endforeach()
+file(CONFIGURE OUTPUT generated/subcommands.hpp CONTENT [[
+#pragma once
+#include "command.hpp"
+namespace reweave::cli {
+@declarations@inline std::vector<Subcommand> subcommands() { return {@entries@}; }
+}
+]] @ONLY)
+
+add_executable(reweave ${shared} ${commands})
+reweave_internal_target(reweave)
+target_include_directories(reweave PRIVATE .)
+target_include_directories(reweave SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+target_link_libraries(reweave PRIVATE reweave_runtime CLI11::CLI11 nlohmann_json::nlohmann_json
+                      $<TARGET_NAME_IF_EXISTS:reweave_compiler> $<TARGET_NAME_IF_EXISTS:reweave_jit>
+                      $<TARGET_NAME_IF_EXISTS:reweave_verify> $<TARGET_NAME_IF_EXISTS:reweave_tools>)
+set_target_properties(reweave PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+# These only wrap a large header-only library, and run once.
+set_source_files_properties(command.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS "REWEAVE_VERSION=\"${PROJECT_VERSION}\"")

@@ -1,0 +1,40 @@
+name: reweave
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - cxx-compiler
+  - clangxx
+  - compiler-rt
+  - cmake>=3.25
+  - ninja
+  - ccache
+  - lld
+  # Libraries
+  - antlr=4.13
+  - antlr-cpp-runtime=4.13
+  - llvmdev=22
+  - libonnx=1.22
+  - libprotobuf
+  - libz3
+  - graphviz
+  - cli11
+  - nlohmann_json
+  - catch2>=3
+  # Python package, tests and oracle
+  - python=3.11
+  - pip
+  - numpy
+  - onnx=1.22
+  - onnxruntime=*=*cpu*
+  - nanobind
+  - scikit-build-core
+  - pytest
+  # Benchmark peers
+  - onnxslim
+  - onnxscript
+  # Linters
+  - clang-tools=22
+  - ruff
+  - mypy

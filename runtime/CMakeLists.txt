@@ -1,0 +1,11 @@
+# The runtime apart from the shipped rules, which the build compiles with it.
+reweave_sources(sources support graph onnx ops match rewrite laws api)
+add_library(reweave_core OBJECT ${sources})
+reweave_internal_target(reweave_core)
+target_link_libraries(reweave_core PRIVATE ONNX::onnx protobuf::libprotobuf Threads::Threads)
+
+add_library(reweave_runtime SHARED)
+add_library(Reweave::runtime ALIAS reweave_runtime)
+reweave_internal_target(reweave_runtime)
+target_link_libraries(reweave_runtime PRIVATE reweave_core)
+target_include_directories(reweave_runtime PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")

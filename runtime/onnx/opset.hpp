@@ -1,0 +1,18 @@
+// Between the newest operator forms, which every graph is in, and those of a model's opset.
+#pragma once
+
+#include "graph/model.hpp"
+
+namespace reweave::io {
+
+/// Whether saving can write `node`, with its element types, as one node of `opset`.
+/// It is asked of every node that a rule makes, so it is quick.
+bool expressible(const ir::Graph& graph, ir::NodeId node, std::int64_t opset);
+/// The first opset after `opset` that can express `node`.
+std::optional<std::int64_t> opset_needed(const ir::Graph& graph, ir::NodeId node, std::int64_t opset);
+
+/// Moves the model to `opset`, spelling each legacy node with several newer ones where it must.
+/// Throws `Error` and names a node that the opset cannot express.
+void convert_opset(ir::Model& model, std::int64_t opset);
+
+} // namespace reweave::io

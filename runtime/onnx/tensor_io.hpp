@@ -1,0 +1,25 @@
+// Tensors in files: NumPy's `.npy` and ONNX's `TensorProto`.
+#pragma once
+
+#include "graph/graph.hpp"
+
+#include <map>
+
+namespace reweave::io {
+
+/// A `.npy` or `.pb` file.
+Tensor load_tensor(const std::string& path);
+void save_npy(const Tensor& tensor, const std::string& path);
+
+/// Tensors by the name of the graph input that they feed.
+using Feeds = std::map<std::string, Tensor, std::less<>>;
+
+/// For each input, `<name>.npy` or else `input_<i>.pb`. Only one with a fallback may be missing.
+Feeds load_feeds(const ir::Graph& graph, const std::string& folder);
+/// Adds seeded values for the inputs that have neither a feed nor a fallback.
+void add_random_feeds(const ir::Graph& graph, Feeds& feeds, std::uint64_t seed);
+/// One tensor for each graph input, fallbacks filled in. Throws `Error`, naming the input, on an
+/// unknown name, a missing input, or a type or shape that the model does not declare.
+std::vector<Tensor> bind_feeds(const ir::Graph& graph, const Feeds& feeds);
+
+} // namespace reweave::io

@@ -1,0 +1,35 @@
+// The reference engine: plain loops, one operator at a time. It folds constants, runs rare
+// operators, and is the oracle for the generated kernels.
+//
+// Bad data (an index out of range, an integer division by zero) throws `Error`; an operator, type
+// or attribute with no implementation throws `Unsupported`.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace reweave::ops {
+
+/// A value at run time.
+struct Datum {
+    /// Unset for a sequence, for an empty optional, and for an input that is left out.
+    Tensor tensor;
+    std::shared_ptr<const std::vector<Tensor>> sequence;
+};
+
+/// An operator on tensors, with no bodies; an input that is left out is unset.
+std::vector<Tensor> evaluate(ir::Op op, const ir::Attributes& attributes, std::span<const Tensor> inputs,
+                             std::size_t outputs);
+
+/// Any node, from one datum for each of its operands.
+std::vector<Datum> evaluate(const ir::Graph& graph, ir::NodeId node, std::span<const Datum> operands);
+
+/// Sees each result of the outermost graph as it is computed.
+using Observer = std::function<void(ir::ValueId, const Datum&)>;
+
+/// A whole graph, from one tensor for each of its inputs. An error names the node.
+std::vector<Tensor> evaluate(const ir::Graph& graph, std::span<const Tensor> inputs, const Observer& observe = {});
+
+/// Why `evaluate` would refuse the node, as far as its facts tell; nothing if it would not.
+std::optional<std::string> why_unsupported(const ir::Graph& graph, ir::NodeId node);
+
+} // namespace reweave::ops

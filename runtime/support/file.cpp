@@ -1,0 +1,130 @@
+#include "support/file.hpp"
+
+#include "support/text.hpp"
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <system_error>
+#include <unistd.h>
+
+namespace reweave {
+namespace {
+
+[[noreturn]] void fail_on(std::string_view action, const std::string& path, int code = errno) {
+    fail("cannot ", action, ' ', quote(path), ": ", std::generic_category().message(code));
+}
+
+class Reader {
+  public:
+    explicit Reader(const std::string& path) : path_(path), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+        if (descriptor_ < 0)
+            fail_on("read", path);
+    }
+    ~Reader() { ::close(descriptor_); }
+    Reader(const Reader&) = delete;
+    Reader& operator=(const Reader&) = delete;
+
+    [[nodiscard]] int descriptor() const { return descriptor_; }
+
+    [[nodiscard]] std::string rest(std::size_t limit) const {
+        std::string contents;
+        std::array<char, 65536> buffer{};
+        while (contents.size() <= limit) {
+            const ssize_t count = ::read(descriptor_, buffer.data(), buffer.size());
+            if (count == 0)
+                return contents;
+            if (count > 0)
+                contents.append(buffer.data(), static_cast<std::size_t>(count));
+            else if (errno != EINTR)
+                fail_on("read", path_);
+        }
+        fail(quote(path_), " is larger than the limit of ", size_text(static_cast<double>(limit)));
+    }
+
+  private:
+    std::string path_;
+    int descriptor_;
+};
+
+} // namespace
+
+std::string read_file(const std::string& path, std::size_t limit) {
+    return Reader(path).rest(limit);
+}
+
+MappedFile map_file(const std::string& path) {
+    const Reader reader(path);
+    struct stat status{};
+    if (::fstat(reader.descriptor(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) {
+        auto text = std::make_shared<const std::string>(reader.rest(std::size_t{1} << 31U));
+        return {std::as_bytes(std::span(*text)), text};
+    }
+    const auto size = static_cast<std::size_t>(status.st_size);
+    void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, reader.descriptor(), 0);
+    if (start == MAP_FAILED)
+        fail_on("map", path);
+    return {{static_cast<const std::byte*>(start), size},
+            std::shared_ptr<void>(start, [size](void* at) { ::munmap(at, size); })};
+}
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(path_) {
+    struct stat old{};
+    const bool exists = ::stat(path_.c_str(), &old) == 0;
+    if (exists && !S_ISREG(old.st_mode)) { // renaming would replace the device or pipe itself
+        descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    } else {
+        // Write through a symbolic link, not over it.
+        const std::unique_ptr<char, void (*)(void*)> real(::realpath(path_.c_str(), nullptr), std::free);
+        if (real)
+            target_ = real.get();
+        for (int attempt = 0; attempt < 1000 && descriptor_ < 0; ++attempt) {
+            temporary_ = cat(target_, '.', ::getpid(), '-', attempt, ".tmp");
+            descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+            if (descriptor_ < 0 && errno != EEXIST)
+                break;
+        }
+        if (exists && descriptor_ >= 0)
+            ::fchmod(descriptor_, old.st_mode & 0777U);
+    }
+    if (descriptor_ < 0)
+        fail_on("write", path_);
+}
+
+AtomicFile::~AtomicFile() {
+    if (descriptor_ >= 0)
+        ::close(descriptor_);
+    if (!temporary_.empty())
+        ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+    size_ += bytes.size();
+    while (!bytes.empty()) {
+        const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+        if (count >= 0)
+            bytes = bytes.subspan(static_cast<std::size_t>(count));
+        else if (errno != EINTR)
+            fail_on("write", path_);
+    }
+}
+
+void AtomicFile::commit() {
+    const int closed = ::close(descriptor_);
+    descriptor_ = -1;
+    if (closed != 0 || (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0))
+        fail_on("write", path_);
+    temporary_.clear();
+}
+
+void write_file(const std::string& path, std::string_view contents) {
+    AtomicFile file(path);
+    file.write(contents);
+    file.commit();
+}
+
+} // namespace reweave

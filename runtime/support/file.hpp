@@ -1,0 +1,45 @@
+// Reading and writing files. Every failure is an `Error` that names the path and the cause.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace reweave {
+
+/// The whole file. Refuses one of more than `limit` bytes.
+std::string read_file(const std::string& path, std::size_t limit = std::size_t{1} << 31U);
+
+struct MappedFile {
+    std::span<const std::byte> bytes;
+    std::shared_ptr<const void> owner;
+};
+
+/// The file mapped read-only; what cannot be mapped (a pipe) is read.
+MappedFile map_file(const std::string& path);
+
+/// A file that appears whole at `commit`, or not at all. Until then an old one stays as it was.
+class AtomicFile {
+  public:
+    explicit AtomicFile(std::string path);
+    ~AtomicFile();
+    AtomicFile(const AtomicFile&) = delete;
+    AtomicFile& operator=(const AtomicFile&) = delete;
+
+    void write(std::span<const std::byte> bytes);
+    void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+    [[nodiscard]] std::size_t size() const { return size_; }
+    void commit();
+
+  private:
+    std::string path_, target_, temporary_;
+    int descriptor_ = -1;
+    std::size_t size_ = 0;
+};
+
+/// Writes through an `AtomicFile`.
+void write_file(const std::string& path, std::string_view contents);
+
+} // namespace reweave

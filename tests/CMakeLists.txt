@@ -1,0 +1,28 @@
+find_package(Catch2 3 CONFIG REQUIRED)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+
+# Each folder of unit/ is one Catch2 program.
+file(GLOB suites LIST_DIRECTORIES true CONFIGURE_DEPENDS unit/*)
+foreach(folder IN LISTS suites)
+  cmake_path(GET folder FILENAME name)
+  reweave_sources(sources "${folder}")
+  add_executable(test_${name} ${sources})
+  reweave_internal_target(test_${name})
+  target_compile_options(test_${name} PRIVATE -O0)
+  target_include_directories(test_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(test_${name} PRIVATE Catch2::Catch2WithMain reweave_runtime
+                        $<TARGET_NAME_IF_EXISTS:reweave_compiler> $<TARGET_NAME_IF_EXISTS:reweave_jit>
+                        $<TARGET_NAME_IF_EXISTS:reweave_verify> $<TARGET_NAME_IF_EXISTS:reweave_tools>)
+  add_test(NAME unit.${name} COMMAND test_${name} --rng-seed 1 --order decl WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(unit.${name} PROPERTIES ENVIRONMENT "REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
+endforeach()
+
+# Each test_*.py drives the built command from outside.
+file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
+foreach(script IN LISTS scripts)
+  cmake_path(GET script STEM name)
+  string(REPLACE "test_" "command." name "${name}")
+  add_test(NAME ${name} COMMAND Python::Interpreter -B -m pytest -q -p no:cacheprovider "${script}")
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "REWEAVE=$<TARGET_FILE:reweave>;REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
+endforeach()
