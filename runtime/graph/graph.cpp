@@ -209,6 +209,24 @@ void Graph::remove_input(ValueId value) {
     std::erase(inputs_, value);
 }
 
+void Graph::prune_captures(NodeId id) {
+    Node& node = (*this)[id];
+    for (std::size_t i = node.capture_count; i-- > 0;) {
+        const auto reads = [&](const Body& body) { return body.graph[body.graph.captures_[i]].is_used(); };
+        if (std::ranges::any_of(node.bodies, reads))
+            continue;
+        for (Body& body : node.bodies) {
+            body.graph.captures_[i] = body.graph.captures_.back();
+            body.graph.captures_.pop_back();
+        }
+        const std::size_t last = node.operands.size() - 1;
+        set_operand(id, node.inputs().size() + i, node.operands[last]);
+        unlink(id, last);
+        node.operands.pop_back();
+        --node.capture_count;
+    }
+}
+
 void Graph::remove(NodeId id) {
     Node& node = (*this)[id];
     for (std::size_t i = 0; i < node.operands.size(); ++i)

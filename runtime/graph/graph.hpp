@@ -151,6 +151,8 @@ class Graph {
     void set_outputs(std::vector<Output> outputs);
     /// Takes an unused value off the list of inputs.
     void remove_input(ValueId value);
+    /// Drops each capture of a node that none of its bodies reads.
+    void prune_captures(NodeId node);
     /// Removes a node whose outputs are unused.
     void remove(NodeId node);
     /// Removes every node that no output depends on, and lets go of unused constants.
