@@ -15,4 +15,10 @@ std::optional<ir::Graph> function_body(ir::Op op, const ir::Attributes& attribut
 std::vector<ir::Facts> library_infer(ir::Op op, const ir::Attributes& attributes,
                                      std::span<const ir::Facts* const> inputs, std::size_t outputs, std::uint64_t key);
 
+/// Whether `ops::infer` leaves the node's outputs alone: it is legacy, or of an unknown operator.
+bool is_opaque(const ir::Node& node);
+/// Gives the outputs of such a node what ONNX's inference for `opset`, of the node's domain, can
+/// tell; they keep their facts where it tells nothing.
+void infer_opaque(ir::Graph& graph, ir::NodeId node, std::int64_t opset);
+
 } // namespace reweave::io

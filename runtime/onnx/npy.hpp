@@ -1,0 +1,12 @@
+// NumPy's `.npy` format, versions 1 to 3.
+#pragma once
+
+#include <reweave/tensor.hpp>
+
+namespace reweave::io {
+
+bool is_npy(std::span<const std::byte> bytes);
+/// Row-major and little-endian, whatever the file's order. Only booleans, integers and floats.
+Tensor read_npy(std::span<const std::byte> bytes);
+
+} // namespace reweave::io

@@ -1,0 +1,420 @@
+#include "onnx/write.hpp"
+
+#include "onnx/forms.hpp"
+#include "onnx/names.hpp"
+#include "onnx/opset.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace reweave::io {
+namespace {
+
+using onnx::AttributeProto;
+using onnx::GraphProto;
+using onnx::NodeProto;
+using onnx::TensorProto;
+
+/// What all the graphs of one model share.
+struct Shared {
+    std::int64_t opset;
+    ExternalData* external;
+    /// The domains used since this was last cleared.
+    std::set<std::string> domains;
+    /// The functions to write, and the overload that tells each from the others of its name.
+    std::vector<const ir::Function*> functions;
+    std::unordered_map<const ir::Function*, std::string> overloads;
+    std::set<std::pair<std::string, std::string>> signatures;
+    bool has_initializers = false;
+
+    const std::string& add(const ir::Function& function) {
+        const auto [at, is_new] = overloads.emplace(&function, function.overload);
+        if (is_new) {
+            functions.push_back(&function);
+            for (std::size_t n = functions.size(); !signatures.emplace(to_string(function.op), at->second).second; ++n)
+                at->second = cat(function.overload, '_', n);
+        }
+        return at->second;
+    }
+
+    /// Makes `proto` refer to external data, if the tensor belongs there.
+    bool store_outside(const Tensor& tensor, TensorProto& proto) const {
+        const std::size_t size = tensor.bytes().size();
+        if (external == nullptr || size < 1024 || tensor.dtype() == DType::string)
+            return false;
+        const std::size_t alignment = size >= 65536 ? 4096 : 64; // runtimes map large tensors by page
+        const std::size_t padding = (alignment - external->size % alignment) % alignment;
+        const auto set = [&](const char* key, const std::string& value) {
+            onnx::StringStringEntryProto& entry = *proto.add_external_data();
+            entry.set_key(key);
+            entry.set_value(value);
+        };
+        describe_tensor(tensor, proto);
+        proto.set_data_location(TensorProto::EXTERNAL);
+        set("location", external->location);
+        set("offset", cat(external->size + padding));
+        set("length", cat(size));
+        external->pieces.push_back({std::string(padding, '\0'), tensor});
+        external->size += padding + size;
+        return true;
+    }
+
+    void store(const Tensor& tensor, TensorProto& proto) const {
+        if (!store_outside(tensor, proto))
+            write_tensor(tensor, proto);
+    }
+};
+
+/// Writes one graph. A constant is written only when a lowered node asks for its name.
+class GraphWriter {
+  public:
+    /// The main graph: its nodes and initializers go to `stream`, and the rest to `proto`.
+    GraphWriter(const ir::Graph& graph, Shared& shared, Names& names, GraphProto& proto, Pieces* stream)
+        : graph_(graph), shared_(shared), names_(names), scope_(names.scope(graph)), proto_(proto), stream_(stream),
+          wanted_(graph.value_limit()) {
+        from_extra(graph.extra, proto);
+    }
+
+    /// A function cannot hold initializers, so its constants are nodes.
+    void write_function() {
+        in_function_ = true;
+        write();
+    }
+
+    /// If `lists_constants`, as in IR version 3, each initializer is an input of the main graph too.
+    void write_main(bool lists_constants) {
+        lists_constants_ = lists_constants;
+        std::unordered_map<std::string, int> places;
+        for (const auto& input : proto_.input())
+            places.emplace(input.name(), static_cast<int>(places.size()));
+        write();
+        const auto place = [&](const onnx::ValueInfoProto* input) {
+            const auto at = places.find(input->name());
+            return at != places.end() ? at->second : std::numeric_limits<int>::max();
+        };
+        // The real inputs keep their order, which an edit may have changed.
+        auto& inputs = *proto_.mutable_input();
+        const auto by_place = [&](const auto* a, const auto* b) { return place(a) < place(b); };
+        if (std::is_sorted(inputs.pointer_begin(), inputs.pointer_begin() + graph_.inputs().size(), by_place))
+            std::stable_sort(inputs.pointer_begin(), inputs.pointer_end(), by_place);
+    }
+
+  private:
+    struct Constant {
+        /// The value's id; none for one that lowering made.
+        std::uint32_t order;
+        std::string_view name;
+        Tensor tensor;
+        ir::Extra extra;
+    };
+
+    void write() {
+        proto_.clear_input();
+        proto_.set_name(!graph_.name.empty() ? graph_.name : owner_ != nullptr ? "body" : "main");
+        for (const ir::ValueId input : graph_.inputs()) {
+            onnx::ValueInfoProto& info = *proto_.add_input();
+            from_extra(graph_[input].extra, info);
+            info.set_name(name(input));
+            declare(graph_[input].facts, owner_ != nullptr ? End::body_input : End::input, info);
+        }
+        for (const ir::NodeId id : graph_.order())
+            write_node(id);
+        for (std::size_t i = 0; i < graph_.outputs().size(); ++i)
+            write_output(graph_.outputs()[i], scope_.outputs[i]);
+        for (const ir::ValueId input : graph_.inputs())
+            if (graph_[input].fallback)
+                write_initializer({input.index, name(input), graph_[input].fallback, nullptr});
+        std::ranges::stable_sort(constants_, {}, &Constant::order);
+        for (const Constant& constant : constants_) {
+            write_initializer(constant);
+            if (lists_constants_) {
+                onnx::ValueInfoProto& info = *proto_.add_input();
+                info.set_name(constant.name);
+                declare(ir::Facts::of(constant.tensor), End::input, info);
+            }
+        }
+    }
+
+    std::string_view name(ir::ValueId id) {
+        const ir::Value& value = graph_[id];
+        if (value.kind == ir::Value::Kind::capture)
+            return parent_->name(outer_value(id));
+        const std::string_view text = names_.of(graph_, scope_, id);
+        if (value.kind == ir::Value::Kind::constant && !wanted_[id.index]) {
+            wanted_[id.index] = true;
+            if (!value.facts.constant)
+                fail<InternalError>("the constant ", quote(text), " is used, but has no value");
+            // Runtimes expect a node behind each output of a body.
+            add_constant({id.index, text, value.facts.constant, value.extra}, owner_ != nullptr && value.is_output());
+        }
+        return text;
+    }
+
+    ir::ValueId outer_value(ir::ValueId capture) {
+        const auto& captures = graph_.captures(); // added in the order of their ids
+        return owner_->captures()[std::ranges::lower_bound(captures, capture) - captures.begin()];
+    }
+
+    void add_constant(Constant constant, bool as_node) {
+        if (as_node || in_function_) {
+            NodeProto node;
+            node.set_op_type("Constant");
+            node.add_output(constant.name);
+            add_attribute(node, "value", constant.tensor);
+            emit(node);
+        } else if (lists_constants_ && parent_ != nullptr) { // a body's inputs are not ours to extend
+            constant.order = ir::ValueId::none;
+            parent_->add_constant(std::move(constant), false);
+        } else {
+            constants_.push_back(std::move(constant));
+        }
+    }
+
+    void write_initializer(const Constant& constant) {
+        shared_.has_initializers = true;
+        TensorProto head;
+        from_extra(constant.extra, head);
+        head.set_name(constant.name);
+        const Tensor& tensor = constant.tensor;
+        if (stream_ == nullptr || tensor.dtype() == DType::string || tensor.bytes().size() < 65536) {
+            shared_.store(tensor, head);
+        } else if (!shared_.store_outside(tensor, head)) {
+            describe_tensor(tensor, head);
+            append_initializer(*stream_, head, tensor);
+            return;
+        }
+        if (stream_ != nullptr)
+            append_initializer(*stream_, head, {});
+        else
+            *proto_.add_initializer() = std::move(head);
+    }
+
+    void emit(NodeProto& node) {
+        shared_.domains.insert(node.domain());
+        if (stream_ != nullptr)
+            append_node(*stream_, node);
+        else
+            *proto_.add_node() = std::move(node);
+    }
+
+    void add_attribute(NodeProto& node, const std::string& key, const ir::Attribute& value) const {
+        AttributeProto& attribute = *node.add_attribute();
+        const auto* tensor = std::get_if<Tensor>(&value);
+        if (tensor == nullptr) {
+            write_attribute(key, value, attribute);
+            return;
+        }
+        attribute.set_name(key);
+        attribute.set_type(AttributeProto::TENSOR);
+        shared_.store(*tensor, *attribute.mutable_t());
+    }
+
+    void write_node(ir::NodeId id) {
+        const ir::Node& node = graph_[id];
+        if (node.op == sparse_op_) {
+            write_sparse(node);
+            return;
+        }
+        NodeProto& proto = scratch_;
+        from_extra(node.extra, proto);
+        if (needs_lowering(node, shared_.opset)) {
+            write_old_form(id, proto);
+        } else {
+            write_operator(node.op, node.attributes, proto);
+            for (const ir::ValueId input : node.inputs())
+                proto.add_input(input ? name(input) : "");
+        }
+        if (!node.name.empty()) // ONNX Runtime refuses two nodes of one name
+            proto.set_name(node_names_.claim(node.name) ? node.name : node_names_.fresh(node.name));
+        if (node.callee && !shared_.add(*node.callee).empty())
+            proto.set_overload(shared_.add(*node.callee));
+        for (const ir::Body& body : node.bodies) {
+            AttributeProto& attribute = *proto.add_attribute();
+            attribute.set_name(body.attribute);
+            attribute.set_type(AttributeProto::GRAPH);
+            GraphWriter inner(body.graph, shared_, names_, *attribute.mutable_g(), nullptr);
+            inner.parent_ = this;
+            inner.owner_ = &node;
+            inner.in_function_ = in_function_;
+            inner.lists_constants_ = lists_constants_;
+            inner.write();
+        }
+        write_results(node, proto);
+        emit(proto);
+    }
+
+    void write_operator(ir::Op op, const ir::Attributes& attributes, NodeProto& proto) const {
+        proto.set_op_type(op.name());
+        if (!op.domain().empty())
+            proto.set_domain(op.domain());
+        for (const auto& [key, value] : attributes)
+            add_attribute(proto, key, value);
+    }
+
+    void write_old_form(ir::NodeId id, NodeProto& proto) {
+        const std::optional<OldForm> form = lower(graph_, id, shared_.opset);
+        if (!form)
+            fail("opset ", shared_.opset, " cannot express ", describe(graph_, id), "; it needs opset ",
+                 opset_needed(graph_, id, shared_.opset).value_or(schema::newest_opset()));
+        write_operator(form->op, form->attributes, proto);
+        for (const Operand& input : form->inputs) {
+            const std::string_view text = input.value ? name(input.value) : input ? names_.fresh("constant") : "";
+            if (input.constant)
+                add_constant({ir::ValueId::none, text, input.constant, nullptr}, false);
+            proto.add_input(text);
+        }
+    }
+
+    void write_results(const ir::Node& node, NodeProto& proto) {
+        const schema::Schema* form = node.callee ? nullptr : schema::find(node.op, node.legacy ? shared_.opset : INT64_MAX);
+        for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
+            const ir::Value& value = graph_[node.outputs[slot]];
+            const schema::Parameter* parameter = form != nullptr ? parameter_at(form->outputs, slot) : nullptr;
+            const bool is_optional = parameter != nullptr ? parameter->arity == schema::Parameter::Arity::optional
+                                                          : node.outputs.size() > 1;
+            const bool left_out = is_optional && value.name.empty() && !value.is_used();
+            proto.add_output(left_out ? "" : name(node.outputs[slot]));
+            // Nothing else could tell a reader what an unknown operator gives.
+            if (onnx::TypeProto type; form == nullptr && !node.callee && !in_function_ && !left_out &&
+                                      !value.is_output() && write_type(value.facts, type)) {
+                onnx::ValueInfoProto& info = *proto_.add_value_info();
+                info.set_name(proto.output(static_cast<int>(slot)));
+                *info.mutable_type() = std::move(type);
+            }
+        }
+        // The number of a BatchNormalization's outputs tells its mode.
+        while (form != nullptr && proto.output_size() > 1 && proto.output().rbegin()->empty() &&
+               !node.op.is("BatchNormalization"))
+            proto.mutable_output()->RemoveLast();
+    }
+
+    void write_sparse(const ir::Node& node) {
+        AttributeProto attribute;
+        write_attribute("value", *node.attributes.find("value"), attribute);
+        attribute.mutable_sparse_tensor()->mutable_values()->set_name(name(node.outputs[0]));
+        *proto_.add_sparse_initializer() = attribute.sparse_tensor();
+    }
+
+    void write_output(const ir::Graph::Output& output, std::string_view text) {
+        const std::string_view source = name(output.value);
+        if (source != text && copied_.claim(text)) {
+            NodeProto identity;
+            identity.set_op_type("Identity");
+            identity.add_input(source);
+            identity.add_output(text);
+            emit(identity);
+        }
+        onnx::ValueInfoProto& info = *proto_.add_output();
+        from_extra(output.extra, info);
+        info.set_name(text);
+        const ir::Facts& facts = graph_[output.value].facts;
+        if (!in_function_)
+            declare(facts, owner_ != nullptr ? End::body_output : End::output, info);
+        if (stream_ != nullptr && !output.extra && !info.has_type())
+            fail("the type of the output ", quote(text), " is not known, and ONNX requires it");
+    }
+
+    const ir::Graph& graph_;
+    Shared& shared_;
+    Names& names_;
+    Names::Scope& scope_;
+    GraphProto& proto_;
+    Pieces* stream_;
+    /// Of a body: the writer of the graph around it, and its node there.
+    GraphWriter* parent_ = nullptr;
+    const ir::Node* owner_ = nullptr;
+    bool in_function_ = false, lists_constants_ = false;
+    std::vector<bool> wanted_;
+    std::vector<Constant> constants_;
+    UniqueNames node_names_, copied_;
+    NodeProto scratch_;
+    ir::Op sparse_op_ = sparse_initializer_op();
+};
+
+void write_function(const ir::Function& function, Shared& shared, onnx::FunctionProto& proto) {
+    from_extra(function.source, proto);
+    proto.set_name(function.op.name());
+    proto.set_domain(function.op.domain());
+    if (const std::string& overload = shared.add(function); !overload.empty())
+        proto.set_overload(overload);
+    for (const std::string& name : function.required)
+        proto.add_attribute(name);
+    for (const auto& [name, value] : function.defaults)
+        write_attribute(name, value, *proto.add_attribute_proto());
+    Names names(function.body, false);
+    GraphProto body;
+    GraphWriter(function.body, shared, names, body, nullptr).write_function();
+    for (const auto& input : body.input())
+        proto.add_input(input.name());
+    for (const auto& output : body.output())
+        proto.add_output(output.name());
+    proto.mutable_node()->Swap(body.mutable_node());
+}
+
+void add_import(google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports, const ir::Opset& opset) {
+    onnx::OperatorSetIdProto& entry = *imports.Add();
+    entry.set_domain(opset.domain);
+    entry.set_version(opset.version);
+}
+
+bool calls_functions(const ir::Graph& graph) {
+    for (const ir::NodeId id : graph.order())
+        if (graph[id].callee ||
+            std::ranges::any_of(graph[id].bodies, [](const ir::Body& body) { return calls_functions(body.graph); }))
+            return true;
+    return false;
+}
+
+/// The first IR version that has all that the model uses.
+std::int64_t ir_version_needed(const onnx::ModelProto& model, bool has_unlisted_initializers) {
+    std::int64_t version = has_unlisted_initializers ? 4 : 3;
+    for (const onnx::FunctionProto& function : model.functions())
+        version = std::max<std::int64_t>(version, function.has_overload()              ? 10
+                                                  : !function.attribute_proto().empty() ? 9
+                                                                                        : 8);
+    return version;
+}
+
+} // namespace
+
+Pieces write_model(const ir::Model& model, ExternalData* external) {
+    ir::Model imports;
+    imports.opsets = model.opsets;
+    Shared shared{.opset = model.opset() != 0 ? model.opset() : schema::newest_opset(), .external = external};
+    const auto version_of = [&](const std::string& domain) {
+        if (imports.opset(domain) == 0)
+            imports.set_opset(domain, domain.empty() ? shared.opset : 1);
+        return imports.opset(domain);
+    };
+    for (const auto& function : model.functions)
+        shared.add(*function);
+
+    Names names(model.graph, true);
+    GraphProto graph;
+    Pieces pieces;
+    GraphWriter writer(model.graph, shared, names, graph, &pieces);
+    // Where no constant was an input, IR version 4 means the same and keeps the list of inputs.
+    const bool lists_constants = model.ir_version < 4 && !graph.input().empty() && !calls_functions(model.graph);
+    writer.write_main(lists_constants);
+    for (const std::string& domain : shared.domains)
+        version_of(domain);
+
+    onnx::ModelProto proto;
+    from_extra(model.extra, proto);
+    proto.clear_graph();
+    for (std::size_t i = 0; i < shared.functions.size(); ++i) { // writing one may add its callees
+        shared.domains.clear();
+        onnx::FunctionProto& function = *proto.add_functions();
+        write_function(*shared.functions[i], shared, function);
+        for (const std::string& domain : shared.domains)
+            add_import(*function.mutable_opset_import(), {domain, version_of(domain)});
+    }
+    for (const ir::Opset& opset : imports.opsets)
+        add_import(*proto.mutable_opset_import(), opset);
+    proto.set_ir_version(
+        std::max(model.ir_version, ir_version_needed(proto, shared.has_initializers && !lists_constants)));
+    return join_model(proto, graph, std::move(pieces));
+}
+
+} // namespace reweave::io
