@@ -4,6 +4,8 @@
 #include "graph/model.hpp"
 #include "onnx/schema.hpp"
 
+#include <reweave/error.hpp>
+
 #include <array>
 
 namespace reweave::io {

@@ -18,4 +18,7 @@ std::size_t save(const ir::Model& model, const std::string& path);
 std::string save_bytes(const ir::Model& model);
 std::string print_text(const ir::Model& model);
 
+/// Makes the declared type of each output say `size` wherever it says the dimension `name`.
+void declare_size(ir::Graph& graph, std::string_view name, std::int64_t size);
+
 } // namespace reweave::io

@@ -50,7 +50,8 @@ class Call final : public onnx::InferenceContext {
             for (const auto& [name, attribute] : schema.attributes())
                 if (getAttribute(name) == nullptr && attribute.default_value.has_type())
                     attributes.push_back(attribute.default_value);
-            std::vector<TypeProto> types = onnx::shape_inference::InferFunctionOutputTypes(*function, types_, attributes);
+            std::vector<TypeProto> types =
+                onnx::shape_inference::InferFunctionOutputTypes(*function, types_, attributes);
             types.resize(results_.size());
             results_ = std::move(types);
         }

@@ -43,7 +43,9 @@ class Lifter {
     }
 
   private:
-    [[nodiscard]] bool before(std::int64_t opset, std::string_view name) const { return opset_ < opset && op_.is(name); }
+    [[nodiscard]] bool before(std::int64_t opset, std::string_view name) const {
+        return opset_ < opset && op_.is(name);
+    }
     [[nodiscard]] const ir::Facts& facts(std::size_t input) const { return graph_[inputs_[input].value].facts; }
 
     void set_input(std::size_t index, Tensor constant) {

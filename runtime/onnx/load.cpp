@@ -36,7 +36,8 @@ class FunctionReader {
     }
 
     ReadContext context() {
-        ReadContext context{.ir_version = model_.ir_version, .opset = model_.opset(), .model = &model_, .files = &files_};
+        ReadContext context{
+            .ir_version = model_.ir_version, .opset = model_.opset(), .model = &model_, .files = &files_};
         if (!entries_.empty())
             context.functions = [this](ir::Op op, const std::string& overload) { return call(op, overload); };
         return context;

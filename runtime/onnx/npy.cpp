@@ -122,9 +122,9 @@ void save_npy(const Tensor& tensor, const std::string& path) {
     const auto* row = std::ranges::find_if(codes, [&](const auto& one) { return one.second == tensor.dtype(); });
     if (row == codes.end())
         fail<Unsupported>("cannot write ", quote(path), ": unsupported element type ", tensor.dtype(), " in .npy");
-    std::string header = cat("{'descr': '", size_of(tensor.dtype()) == 1 ? '|' : '<', row->first,
-                             "', 'fortran_order': False, 'shape': (", join(tensor.shape()),
-                             tensor.rank() == 1 ? "," : "", "), }");
+    std::string header =
+        cat("{'descr': '", size_of(tensor.dtype()) == 1 ? '|' : '<', row->first,
+            "', 'fortran_order': False, 'shape': (", join(tensor.shape()), tensor.rank() == 1 ? "," : "", "), }");
     header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n'); // the data starts at a multiple of 64
     if (header.size() > 0xFFFF)
         fail("cannot write ", quote(path), ": the tensor has too many dimensions");

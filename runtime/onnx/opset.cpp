@@ -51,7 +51,8 @@ class Speller {
         : graph_(graph), id_(id), node_(graph[id]), from_(from), to_(to) {}
 
     bool run() {
-        const ir::ValueId result = has_references(node_.attributes) || node_.outputs.size() != 1 ? ir::ValueId{} : spell();
+        const ir::ValueId result =
+            has_references(node_.attributes) || node_.outputs.size() != 1 ? ir::ValueId{} : spell();
         if (!result)
             return false;
         graph_[result].name = graph_[node_.outputs[0]].name;
@@ -81,8 +82,8 @@ class Speller {
         if (is_softmax(op)) {
             const ir::ValueId rows = add("Flatten", {node_.input(0)}, {{"axis", node_.attributes.get_int("axis", 1)}});
             const ir::ValueId flat = add(op.name(), {rows}, {{"axis", std::int64_t{-1}}});
-            graph_[rows].facts.shape = ir::Shape(std::vector{ir::Dim::unknown(graph_.identity(rows)),
-                                                             ir::Dim::unknown(graph_.identity(flat))});
+            graph_[rows].facts.shape = ir::Shape(
+                std::vector{ir::Dim::unknown(graph_.identity(rows)), ir::Dim::unknown(graph_.identity(flat))});
             return add("Reshape", {flat, add("Shape", {node_.input(0)})}, {{"allowzero", std::int64_t{to_ >= 14}}});
         }
         if (op.is("ConvTranspose")) // opset 11 corrected the text; runtimes did not change

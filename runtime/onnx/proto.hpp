@@ -46,9 +46,9 @@ bool write_type(const ir::Facts& facts, onnx::TypeProto& type, const DimWriter& 
 
 /// What an input or an output of a graph declares.
 enum class End : std::uint8_t {
-    input,      ///< of the main graph: exactly its facts, since callers must feed that
-    body_input, ///< the shape that the file gave it, which holds for every iteration
-    output,     ///< the sizes that inference proves, and elsewhere what the file said
+    input,       ///< of the main graph: exactly its facts, since callers must feed that
+    body_input,  ///< the shape that the file gave it, which holds for every iteration
+    output,      ///< the sizes that inference proves, and elsewhere what the file said
     body_output, ///< the same, but a shape that the file left open stays so
 };
 

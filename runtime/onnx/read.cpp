@@ -357,7 +357,8 @@ class GraphReader {
         // Only now is it known whether the mask of an old Dropout is read.
         for (std::uint32_t i = 0; i < graph_.node_limit(); ++i) {
             const ir::Node& node = graph_[ir::NodeId{i}];
-            if (node.legacy && node.op.is("Dropout") && node.outputs.size() == 2 && !graph_[node.outputs[1]].is_used()) {
+            if (node.legacy && node.op.is("Dropout") && node.outputs.size() == 2 &&
+                !graph_[node.outputs[1]].is_used()) {
                 graph_[node.outputs[1]].name.clear();
                 lift_and_infer({i});
             }

@@ -133,4 +133,19 @@ std::string print_text(const ir::Model& model) {
     return wire_to_text(save_bytes(model), Format::onnx_text);
 }
 
+void declare_size(ir::Graph& graph, std::string_view name, std::int64_t size) {
+    std::vector<ir::Graph::Output> outputs = graph.outputs();
+    for (ir::Graph::Output& output : outputs) {
+        onnx::ValueInfoProto info;
+        from_extra(output.extra, info);
+        if (!info.type().tensor_type().has_shape())
+            continue;
+        for (auto& dim : *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim())
+            if (dim.dim_param() == name)
+                dim.set_dim_value(size);
+        output.extra = to_extra(info);
+    }
+    graph.set_outputs(std::move(outputs));
+}
+
 } // namespace reweave::io

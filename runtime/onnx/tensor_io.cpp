@@ -51,8 +51,8 @@ void check_feed(const ir::Value& input, const Tensor& tensor, Sizes& sizes) {
         if (const auto name = facts.shape[axis].name()) {
             const auto& [first, source] = sizes.try_emplace(*name, size, input.name).first->second;
             if (first != size)
-                fail("the input ", quote(input.name), " has the wrong shape: its dimension ", quote(*name), " is ", size,
-                     ", but is ", first, " in the input ", quote(source));
+                fail("the input ", quote(input.name), " has the wrong shape: its dimension ", quote(*name), " is ",
+                     size, ", but is ", first, " in the input ", quote(source));
         }
     }
 }
@@ -61,7 +61,8 @@ void check_feed(const ir::Value& input, const Tensor& tensor, Sizes& sizes) {
 Tensor::Dims choose_shape(const ir::Value& input, Sizes& sizes) {
     const ir::Shape& declared = input.facts.shape;
     if (!declared.has_rank())
-        fail("cannot make up the input ", quote(input.name), ", whose rank is not declared; give it a value or a shape");
+        fail("cannot make up the input ", quote(input.name),
+             ", whose rank is not declared; give it a value or a shape");
     Tensor::Dims shape(declared.rank());
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         const bool is_spatial = shape.size() >= 4 && axis >= 2; // large enough for five halvings
@@ -78,7 +79,9 @@ Tensor::Dims choose_shape(const ir::Value& input, Sizes& sizes) {
 
 /// Standard normal floats. Integers are 0 or 1, which suits indices and masks alike.
 Tensor random_tensor(DType type, Tensor::Dims shape, std::uint64_t seed) {
-    const auto uniform = [&](std::uint64_t index) { return static_cast<double>((mix(seed, index) >> 11U) + 1) * 0x1p-53; };
+    const auto uniform = [&](std::uint64_t index) {
+        return static_cast<double>((mix(seed, index) >> 11U) + 1) * 0x1p-53;
+    };
     Tensor numbers = Tensor::zeros(DType::f64, shape);
     const std::span<double> values = numbers.mutable_data<double>();
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -145,7 +148,8 @@ void add_random_feeds(const ir::Graph& graph, Feeds& feeds, std::uint64_t seed) 
             continue;
         if (input.facts.kind != ir::Facts::Kind::tensor || !is_plain(input.facts.dtype))
             fail<Unsupported>("unsupported input ", quote(input.name), ": cannot make up a value of ", input.facts);
-        feeds[input.name] = random_tensor(input.facts.dtype, choose_shape(input, sizes), mix(seed, hash_text(input.name)));
+        feeds[input.name] =
+            random_tensor(input.facts.dtype, choose_shape(input, sizes), mix(seed, hash_text(input.name)));
     }
 }
 

@@ -267,12 +267,13 @@ class GraphWriter {
     }
 
     void write_results(const ir::Node& node, NodeProto& proto) {
-        const schema::Schema* form = node.callee ? nullptr : schema::find(node.op, node.legacy ? shared_.opset : INT64_MAX);
+        const schema::Schema* form =
+            node.callee ? nullptr : schema::find(node.op, node.legacy ? shared_.opset : INT64_MAX);
         for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
             const ir::Value& value = graph_[node.outputs[slot]];
             const schema::Parameter* parameter = form != nullptr ? parameter_at(form->outputs, slot) : nullptr;
-            const bool is_optional = parameter != nullptr ? parameter->arity == schema::Parameter::Arity::optional
-                                                          : node.outputs.size() > 1;
+            const bool is_optional =
+                parameter != nullptr ? parameter->arity == schema::Parameter::Arity::optional : node.outputs.size() > 1;
             const bool left_out = is_optional && value.name.empty() && !value.is_used();
             proto.add_output(left_out ? "" : name(node.outputs[slot]));
             // Nothing else could tell a reader what an unknown operator gives.
@@ -370,7 +371,7 @@ bool calls_functions(const ir::Graph& graph) {
 std::int64_t ir_version_needed(const onnx::ModelProto& model, bool has_unlisted_initializers) {
     std::int64_t version = has_unlisted_initializers ? 4 : 3;
     for (const onnx::FunctionProto& function : model.functions())
-        version = std::max<std::int64_t>(version, function.has_overload()              ? 10
+        version = std::max<std::int64_t>(version, function.has_overload()               ? 10
                                                   : !function.attribute_proto().empty() ? 9
                                                                                         : 8);
     return version;

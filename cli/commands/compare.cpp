@@ -1,0 +1,58 @@
+#include "command.hpp"
+#include "comparison.hpp"
+#include "console.hpp"
+#include "onnx/io.hpp"
+#include "shapes.hpp"
+
+namespace reweave::cli {
+namespace {
+
+struct Arguments {
+    std::string first, second, inputs;
+    std::vector<std::string> shapes, dims;
+    /// Negative unless given.
+    double relative = -1;
+    double absolute = Tolerance().absolute;
+    bool json = false;
+};
+
+int compare(const Arguments& arguments) {
+    ir::Model first = io::load(arguments.first);
+    const ir::Model second = io::load(arguments.second);
+    apply_shapes(first, arguments.shapes, arguments.dims);
+    Tolerance tolerance{.absolute = arguments.absolute};
+    if (arguments.relative >= 0)
+        tolerance.relative = arguments.relative;
+    const Comparison comparison =
+        compare_models(first, second, shared_feeds(first, second, arguments.inputs), tolerance);
+    if (arguments.json) {
+        print(to_json(comparison).dump());
+    } else {
+        print_comparison(comparison);
+        print(verdict(comparison));
+    }
+    return comparison.agrees() ? 0 : 1;
+}
+
+} // namespace
+
+void define_compare(Command& command) {
+    Arguments& arguments = command.runs(compare);
+    command.describe("Run two models on the same inputs, and name the first value that differs",
+                     "Floats agree within atol + rtol * the tensor's largest magnitude; other types must be equal.\n"
+                     "The exit status is 1 if an output differs.\n\n"
+                     "Examples:\n"
+                     "  reweave compare model.onnx optimized.onnx\n"
+                     "  reweave compare model.onnx fp16.onnx --inputs samples/ --rtol 0.01");
+    command.option({"MODEL", "", "The model whose results are taken as right", true}, arguments.first);
+    command.option({"OTHER", "", "The model to judge", true}, arguments.second);
+    command.option({"--inputs", "DIR", "NAME.npy or input_I.pb for each input; seeded values by default"},
+                   arguments.inputs);
+    command.option({"--shape", "NAME=1x3x224x224", "The shape of a seeded input"}, arguments.shapes);
+    command.option({"--dim", "NAME=SIZE", "The size of a named dimension in the seeded inputs"}, arguments.dims);
+    command.option({"--rtol", "R", "Relative tolerance; 1e-4 by default, more for 16-bit floats"}, arguments.relative);
+    command.option({"--atol", "A", "Absolute tolerance; 1e-6 by default"}, arguments.absolute);
+    command.flag("--json", arguments.json, "Print JSON");
+}
+
+} // namespace reweave::cli

@@ -1,0 +1,196 @@
+#include "command.hpp"
+#include "console.hpp"
+#include "json.hpp"
+#include "onnx/io.hpp"
+#include "ops/traits.hpp"
+#include "shapes.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+namespace reweave::cli {
+namespace {
+
+struct Arguments {
+    std::string model;
+    std::vector<std::string> shapes, dims;
+    bool json = false;
+};
+
+struct Tally {
+    std::string op;
+    std::size_t nodes = 0;
+    double flops = 0;
+};
+
+struct Summary {
+    /// The most frequent first.
+    std::vector<Tally> operators;
+    std::size_t nodes = 0, parameters = 0, parameter_bytes = 0;
+    double flops = 0;
+    /// Otherwise the arithmetic rests on assumed sizes.
+    bool is_static = true;
+};
+
+/// The arithmetic of a body is part of its node's.
+void count(const ir::Graph& graph, bool nested, std::map<std::string, Tally>& tallies, Summary& summary) {
+    for (std::uint32_t i = 0; i < graph.value_limit(); ++i) {
+        const ir::Value& value = graph[ir::ValueId{i}];
+        const Tensor& stored = value.kind == ir::Value::Kind::constant ? value.facts.constant : value.fallback;
+        if (stored && value.is_used()) {
+            summary.parameters += stored.size();
+            summary.parameter_bytes += stored.bytes().size();
+        }
+        summary.is_static &= !value.is_used() || value.facts.shape.is_static();
+    }
+    for (const ir::NodeId id : graph.order()) {
+        Tally& tally = tallies[to_string(graph[id].op)];
+        ++tally.nodes;
+        tally.flops += nested ? 0 : ops::cost(graph, id).flops;
+        for (const ir::Body& body : graph[id].bodies)
+            count(body.graph, true, tallies, summary);
+    }
+}
+
+Summary summarize(const ir::Graph& graph) {
+    Summary summary;
+    std::map<std::string, Tally> tallies;
+    count(graph, false, tallies, summary);
+    for (const auto& [op, tally] : tallies) {
+        summary.operators.push_back({op, tally.nodes, tally.flops});
+        summary.nodes += tally.nodes;
+        summary.flops += tally.flops;
+    }
+    std::ranges::stable_sort(summary.operators, std::greater(), &Tally::nodes);
+    return summary;
+}
+
+/// "11.7 M".
+std::string amount_text(double amount) {
+    constexpr std::array units{" k", " M", " G", " T"};
+    std::string unit;
+    for (std::size_t i = 0; i < units.size() && amount >= 1000; ++i) {
+        amount /= 1000;
+        unit = units[i];
+    }
+    return fixed_text(amount, unit.empty() ? 0 : 2) + unit;
+}
+
+/// Without control characters, which a terminal would obey.
+std::string plain(std::string_view text) {
+    const std::string quoted = quote(text);
+    return quoted.substr(1, quoted.size() - 2);
+}
+
+std::string domain_name(const ir::Opset& opset) {
+    return opset.domain.empty() ? "ai.onnx" : opset.domain;
+}
+
+/// An unknown's key means nothing to a reader.
+std::string dim_text(const ir::Dim& dim) {
+    const std::string text = to_string(dim);
+    return dim.name() || text.find('?') == std::string::npos ? text : "?";
+}
+
+std::string type_text(const ir::Facts& facts) {
+    const bool has_dims = facts.kind == ir::Facts::Kind::tensor && facts.shape.has_rank();
+    return plain(has_dims ? cat(facts.dtype, '[', join(facts.shape.dims(), ", ", dim_text), ']') : to_string(facts));
+}
+
+void print_summary(const ir::Model& model, const Summary& summary) {
+    const ir::Graph& graph = model.graph;
+    const auto opset_text = [](const ir::Opset& opset) { return cat(plain(domain_name(opset)), ' ', opset.version); };
+    std::vector<std::vector<std::string>> rows{
+        {"IR version", cat(model.ir_version)},
+        {"opsets", join(model.opsets, ", ", opset_text)},
+        {"nodes", cat(summary.nodes)},
+        {"parameters", cat(amount_text(static_cast<double>(summary.parameters)), " (",
+                           size_text(static_cast<double>(summary.parameter_bytes)),
+                           model.external_data ? ", with external data)" : ")")},
+        {"arithmetic", cat(amount_text(summary.flops), summary.flops < 1000 ? " " : "", "FLOP",
+                           summary.is_static ? "" : ", at assumed sizes; --shape and --dim set those of the inputs")},
+    };
+    if (!model.functions.empty())
+        rows.push_back({"functions", cat(model.functions.size())});
+    print_table(rows, "ll");
+
+    rows = {{}};
+    for (const ir::ValueId input : graph.inputs())
+        rows.push_back({"input", plain(graph[input].name), type_text(graph[input].facts),
+                        graph[input].fallback ? "has a default" : ""});
+    for (const ir::Graph::Output& output : graph.outputs())
+        rows.push_back({"output", plain(output.name), type_text(graph[output.value].facts)});
+    print_table(rows, "llll");
+
+    rows = {{}, {"operator", "nodes", "arithmetic"}};
+    for (const Tally& tally : summary.operators)
+        rows.push_back({plain(tally.op), cat(tally.nodes),
+                        tally.flops > 0 ? fixed_text(100 * tally.flops / summary.flops, 1) + "%" : "-"});
+    print_table(rows, "lrr");
+}
+
+Json value_json(const std::string& name, const ir::Facts& facts) {
+    const bool is_tensor = facts.kind == ir::Facts::Kind::tensor;
+    Json shape = is_tensor && facts.shape.has_rank() ? Json::array() : Json();
+    for (std::size_t axis = 0; is_tensor && axis < facts.shape.rank(); ++axis) {
+        const ir::Dim& dim = facts.shape[axis];
+        shape.push(dim.is_known() ? Json(dim.value()) : dim_text(dim) == "?" ? Json() : Json(dim_text(dim)));
+    }
+    Json json = Json::object();
+    json.set("name", name)
+        .set("type", is_tensor ? to_string(facts.dtype) : to_string(facts))
+        .set("shape", std::move(shape));
+    return json;
+}
+
+Json summary_json(const ir::Model& model, const Summary& summary) {
+    const ir::Graph& graph = model.graph;
+    Json opsets = Json::object();
+    for (const ir::Opset& opset : model.opsets)
+        opsets.set(domain_name(opset), opset.version);
+    Json inputs = Json::array();
+    for (const ir::ValueId id : graph.inputs())
+        inputs.push(value_json(graph[id].name, graph[id].facts).set("has_default", bool(graph[id].fallback)));
+    Json outputs = Json::array();
+    for (const ir::Graph::Output& output : graph.outputs())
+        outputs.push(value_json(output.name, graph[output.value].facts));
+    Json operators = Json::object();
+    for (const Tally& tally : summary.operators)
+        operators.set(tally.op, tally.nodes);
+    Json json = Json::object();
+    json.set("ir_version", model.ir_version).set("opsets", std::move(opsets));
+    json.set("inputs", std::move(inputs)).set("outputs", std::move(outputs));
+    json.set("nodes", summary.nodes).set("operators", std::move(operators)).set("functions", model.functions.size());
+    json.set("parameters", summary.parameters).set("parameter_bytes", summary.parameter_bytes);
+    json.set("external_data", model.external_data).set("flops", summary.flops).set("static_shapes", summary.is_static);
+    return json;
+}
+
+int info(const Arguments& arguments) {
+    ir::Model model = io::load(arguments.model);
+    apply_shapes(model, arguments.shapes, arguments.dims);
+    const Summary summary = summarize(model.graph);
+    if (arguments.json)
+        print(summary_json(model, summary).dump());
+    else
+        print_summary(model, summary);
+    return 0;
+}
+
+} // namespace
+
+void define_info(Command& command) {
+    Arguments& arguments = command.runs(info);
+    command.describe("Show a model's inputs, outputs, opsets, operators, parameters and arithmetic",
+                     "Examples:\n"
+                     "  reweave info model.onnx\n"
+                     "  reweave info model.onnx --dim batch=1 --json");
+    command.option({"MODEL", "", "A .onnx, .onnxtxt or .textproto file", true}, arguments.model);
+    command.option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, arguments.shapes);
+    command.option({"--dim", "NAME=SIZE", "Fix a named dimension"}, arguments.dims);
+    command.flag("--json", arguments.json, "Print JSON");
+}
+
+} // namespace reweave::cli

@@ -1,0 +1,210 @@
+#include "comparison.hpp"
+
+#include "console.hpp"
+#include "onnx/opset.hpp"
+#include "onnx/schema.hpp"
+#include "ops/evaluate.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+namespace reweave::cli {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+Difference mismatched(const std::string& name, std::string reason) {
+    return {name, false, infinity, 0, std::move(reason)};
+}
+
+double largest_finite(const std::vector<double>& values) {
+    double largest = 0;
+    for (const double value : values)
+        if (std::isfinite(value))
+            largest = std::max(largest, std::abs(value));
+    return largest;
+}
+
+double cosine(const std::vector<double>& a, const std::vector<double>& b) {
+    const double a_scale = largest_finite(a); // scaled, so that no square overflows
+    const double b_scale = largest_finite(b);
+    if (a_scale == 0 || b_scale == 0)
+        return a_scale == b_scale ? 1 : 0;
+    double ab = 0, aa = 0, bb = 0;
+    for (std::size_t i = 0; i < a.size(); ++i)
+        if (std::isfinite(a[i]) && std::isfinite(b[i])) {
+            const double x = a[i] / a_scale;
+            const double y = b[i] / b_scale;
+            ab += x * y;
+            aa += x * x;
+            bb += y * y;
+        }
+    return aa > 0 && bb > 0 ? std::clamp(ab / std::sqrt(aa * bb), -1.0, 1.0) : 0;
+}
+
+Difference measure(const std::string& name, const Tensor& a, const Tensor& b, const Tolerance& tolerance) {
+    if (a == b)
+        return {name};
+    const DType type = a.dtype();
+    if (type != b.dtype() || a.shape() != b.shape())
+        return mismatched(name, cat(type, list_text(a.shape()), " against ", b.dtype(), list_text(b.shape())));
+    if (!is_plain(type))
+        return mismatched(name, "other values");
+    const std::vector<double> x = a.to_doubles();
+    const std::vector<double> y = b.to_doubles();
+    double error = is_float(type) ? 0 : 1; // large integers that differ may be one double
+    for (std::size_t i = 0; i < x.size(); ++i)
+        if (x[i] != y[i] && !(std::isnan(x[i]) && std::isnan(y[i])))
+            error = std::max(error, std::isfinite(x[i] - y[i]) ? std::abs(x[i] - y[i]) : infinity);
+    const double usual = type == DType::f16 ? 0x1p-8 : type == DType::bf16 ? 0x1p-5 : 1e-4;
+    const double allowed = tolerance.absolute + tolerance.relative.value_or(usual) * largest_finite(x);
+    return {name, is_float(type) && error < infinity && error <= allowed, error, cosine(x, y)};
+}
+
+/// The engine knows only the newest operator forms.
+ir::Model runnable(ir::Model model) {
+    io::convert_opset(model, schema::newest_opset());
+    return model;
+}
+
+std::vector<Tensor> run(const ir::Graph& graph, const io::Feeds& feeds, const ops::Observer& observe) {
+    io::Feeds own;
+    for (const ir::ValueId input : graph.inputs())
+        if (const auto fed = feeds.find(graph[input].name); fed != feeds.end())
+            own.insert(*fed);
+    return ops::evaluate(graph, io::bind_feeds(graph, own), observe);
+}
+
+io::Feeds random_feeds(const ir::Graph& leader, const ir::Graph& follower) {
+    io::Feeds feeds;
+    io::add_random_feeds(leader, feeds, 0);
+    io::add_random_feeds(follower, feeds, 0);
+    return feeds;
+}
+
+std::string error_text(double error) {
+    std::array<char, 32> text{};
+    return {text.data(),
+            std::to_chars(text.data(), text.data() + text.size(), error, std::chars_format::general, 3).ptr};
+}
+
+Json to_json(const Difference& difference) {
+    Json json = Json::object();
+    json.set("name", difference.name).set("agrees", difference.agrees);
+    json.set("max_error", std::isfinite(difference.max_error) ? Json(difference.max_error) : Json());
+    json.set("cosine", difference.cosine);
+    if (!difference.mismatch.empty())
+        json.set("mismatch", difference.mismatch);
+    return json;
+}
+
+} // namespace
+
+bool Comparison::agrees() const {
+    return std::ranges::all_of(outputs, &Difference::agrees);
+}
+
+io::Feeds shared_feeds(const ir::Model& a, const ir::Model& b, const std::string& folder) {
+    if (!folder.empty()) {
+        io::Feeds feeds = io::load_feeds(a.graph, folder);
+        const auto lacks = [&](ir::ValueId input) {
+            return !b.graph[input].fallback && !feeds.contains(b.graph[input].name);
+        };
+        if (std::ranges::any_of(b.graph.inputs(), lacks))
+            feeds.merge(io::load_feeds(b.graph, folder));
+        return feeds;
+    }
+    try {
+        return random_feeds(a.graph, b.graph);
+    } catch (const Error&) { // the second may fix sizes that the first leaves open
+        return random_feeds(b.graph, a.graph);
+    }
+}
+
+Comparison compare_models(const ir::Model& a, const ir::Model& b, const io::Feeds& feeds, Tolerance tolerance) {
+    return compare_models(a, feeds, b, feeds, tolerance);
+}
+
+Comparison compare_models(const ir::Model& a, const io::Feeds& a_feeds, const ir::Model& b, const io::Feeds& b_feeds,
+                          Tolerance tolerance) {
+    const ir::Graph first = runnable(a).graph;
+    const ir::Graph second = runnable(b).graph;
+    std::map<std::string, Tensor> shared; // the first model's values that the second has too
+    for (const ir::NodeId id : second.order())
+        for (const ir::ValueId output : second[id].outputs)
+            if (!second[output].name.empty())
+                shared[second[output].name];
+    const std::vector<Tensor> expected = run(first, a_feeds, [&](ir::ValueId value, const ops::Datum& datum) {
+        if (const auto at = shared.find(first[value].name); at != shared.end())
+            at->second = datum.tensor;
+    });
+
+    Comparison comparison;
+    const std::vector<Tensor> actual = run(second, b_feeds, [&](ir::ValueId value, const ops::Datum& datum) {
+        const auto at = shared.find(second[value].name);
+        if (comparison.first || at == shared.end() || !at->second || !datum.tensor)
+            return;
+        if (Difference difference = measure(at->first, at->second, datum.tensor, tolerance); !difference.agrees) {
+            comparison.first = std::move(difference);
+            comparison.culprit = describe(second, second[value].producer);
+        }
+        shared.erase(at);
+    });
+
+    const auto place = [](const ir::Graph& graph, const std::string& name) -> std::size_t {
+        return std::ranges::find(graph.outputs(), name, &ir::Graph::Output::name) - graph.outputs().begin();
+    };
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+        const std::string& name = first.outputs()[i].name;
+        const std::size_t other = place(second, name);
+        comparison.outputs.push_back(other < actual.size() ? measure(name, expected[i], actual[other], tolerance)
+                                                           : mismatched(name, "only the first model has it"));
+    }
+    for (const ir::Graph::Output& output : second.outputs())
+        if (place(first, output.name) == expected.size())
+            comparison.outputs.push_back(mismatched(output.name, "only the second model has it"));
+    if (comparison.agrees()) {
+        comparison.first.reset();
+        comparison.culprit.clear();
+    } else if (!comparison.first) {
+        comparison.first = *std::ranges::find(comparison.outputs, false, &Difference::agrees);
+    }
+    return comparison;
+}
+
+void print_comparison(const Comparison& comparison) {
+    std::vector<std::vector<std::string>> rows{{"output", "largest error", "cosine", ""}};
+    for (const Difference& output : comparison.outputs) {
+        if (output.mismatch.empty())
+            rows.push_back({quote(output.name), error_text(output.max_error), fixed_text(output.cosine, 6),
+                            output.agrees ? "agrees" : "differs"});
+        else
+            rows.push_back({quote(output.name), "-", "-", "differs: " + output.mismatch});
+    }
+    print_table(rows, "lrrl");
+}
+
+std::string verdict(const Comparison& comparison) {
+    if (!comparison.first)
+        return "the models agree";
+    const Difference& first = *comparison.first;
+    return cat("the first value that differs is ", quote(first.name),
+               comparison.culprit.empty() ? "" : ", from the " + comparison.culprit, ": ",
+               first.mismatch.empty() ? "by up to " + error_text(first.max_error) : first.mismatch);
+}
+
+Json to_json(const Comparison& comparison) {
+    Json outputs = Json::array();
+    for (const Difference& output : comparison.outputs)
+        outputs.push(to_json(output));
+    Json json = Json::object();
+    json.set("agrees", comparison.agrees()).set("outputs", std::move(outputs));
+    json.set("first_difference", comparison.first ? to_json(*comparison.first) : Json());
+    return json;
+}
+
+} // namespace reweave::cli
