@@ -49,7 +49,7 @@ Dim given_up(char operation, const Dim& a, const Dim& b) {
     const bool swap = operation != '-' && b.hash() < a.hash();
     const std::uint64_t key =
         mix(mix(static_cast<std::uint64_t>(operation), (swap ? b : a).hash()), (swap ? a : b).hash());
-    return from_atom({.kind = Kind::overflow, .hash = key});
+    return arbitrary(key);
 }
 
 /// `a + b * c`.
@@ -212,7 +212,7 @@ Dim make_atom(Kind kind, std::vector<Dim> arguments) {
         atom.weight += weight_of(argument);
     }
     if (atom.weight >= max_weight)
-        return from_atom({.kind = kind == Kind::broadcast ? Kind::unknown : Kind::overflow, .hash = atom.hash});
+        return from_atom({.kind = kind == Kind::broadcast ? Kind::unknown : Kind::arbitrary, .hash = atom.hash});
     atom.arguments = std::move(arguments);
     return from_atom(std::move(atom));
 }
@@ -223,6 +223,24 @@ Dim Dim::symbol(std::string_view name) {
 
 Dim Dim::unknown(std::uint64_t key) {
     return from_atom({.kind = Kind::unknown, .hash = key});
+}
+
+Dim arbitrary(std::uint64_t key) {
+    return from_atom({.kind = Kind::arbitrary, .hash = key});
+}
+
+bool is_arbitrary(const Dim& dim) {
+    const DimAtom* atom = as_atom(dim);
+    return atom != nullptr && atom->kind == Kind::arbitrary;
+}
+
+bool has_unknown(const Dim& dim) {
+    for (const DimTerm& term : terms_of(dim))
+        for (const Factor& atom : term.factors)
+            if (atom->arguments.empty() ? atom->kind != Kind::symbol
+                                        : std::ranges::any_of(atom->arguments, has_unknown))
+                return true;
+    return false;
 }
 
 std::optional<std::string> Dim::name() const {

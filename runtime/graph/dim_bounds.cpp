@@ -2,7 +2,6 @@
 #include "graph/dim_form.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -96,7 +95,7 @@ double estimate(const DimAtom& atom, double size) {
 } // namespace
 
 DimBounds atom_bounds(const DimAtom& atom) {
-    if (atom.kind == Kind::overflow)
+    if (atom.kind == Kind::arbitrary)
         return {-infinity, infinity};
     if (atom.arguments.empty())
         return {0, infinity};

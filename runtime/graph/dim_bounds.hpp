@@ -22,6 +22,12 @@ std::optional<Dim> broadcast(const Dim& a, const Dim& b);
 /// Whether `b` is provably 0 whenever `a` is.
 bool zero_implies_zero(const Dim& a, const Dim& b);
 
+/// An integer of which nothing is known, not even its sign. Equal keys give equal ones.
+Dim arbitrary(std::uint64_t key);
+bool is_arbitrary(const Dim& dim);
+/// Whether `dim` depends on anything but numbers and named symbols.
+bool has_unknown(const Dim& dim);
+
 /// The largest magnitude among the coefficients and the constant term.
 double largest_coefficient(const Dim& dim);
 

@@ -9,8 +9,8 @@ namespace reweave::ir {
 
 /// What the polynomial arithmetic does not look into.
 struct DimAtom {
-    /// `overflow` stands for a result that was given up on; unlike `unknown`, it may be negative.
-    enum class Kind : std::uint8_t { symbol, unknown, overflow, quotient, min, max, broadcast };
+    /// Unlike `unknown`, `arbitrary` may be negative. It also stands for a result that was given up on.
+    enum class Kind : std::uint8_t { symbol, unknown, arbitrary, quotient, min, max, broadcast };
 
     Kind kind = Kind::unknown;
     std::string name;

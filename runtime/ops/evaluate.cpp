@@ -1,0 +1,210 @@
+// Runs an operator by inferring it on its actual inputs, which checks them, and calling its kernel.
+#include "graph/model.hpp"
+#include "onnx/library.hpp"
+#include "onnx/schema.hpp"
+#include "ops/control.hpp"
+
+#include <algorithm>
+
+namespace reweave::ops {
+namespace {
+
+/// What rules out the node whatever its inputs are.
+std::optional<std::string> why_not_runnable(const ir::Node& node) {
+    if (node.legacy)
+        return cat("unsupported form of the operator ", node.op, ", from an old opset");
+    if (!node.callee && schema::find(node.op) == nullptr)
+        return cat("unsupported operator ", quote(to_string(node.op)));
+    return std::nullopt;
+}
+
+std::optional<std::string> why_unsupported(const ir::Graph& graph) {
+    for (const ir::NodeId id : graph.order())
+        if (std::optional<std::string> reason = ops::why_unsupported(graph, id))
+            return reason;
+    return std::nullopt;
+}
+
+std::vector<Tensor> tensors_of(std::span<const Datum> data) {
+    std::vector<Tensor> tensors(data.size());
+    for (std::size_t i = 0; i < data.size(); ++i) {
+        if (data[i].sequence)
+            fail<Unsupported>("unsupported sequence where a tensor is expected");
+        tensors[i] = data[i].tensor;
+    }
+    return tensors;
+}
+
+std::vector<Datum> data_of(std::span<const Tensor> tensors) {
+    std::vector<Datum> data(tensors.size());
+    for (std::size_t i = 0; i < tensors.size(); ++i)
+        data[i].tensor = tensors[i];
+    return data;
+}
+
+bool is_empty(const Facts& facts) {
+    return facts.shape.is_static() && std::ranges::count(facts.shape.dims(), Dim(0)) > 0;
+}
+
+void run_function_body(const Call& call, std::span<const Tensor> inputs) {
+    const auto body = io::function_body(call.op, call.attributes, call.inputs, call.results.size());
+    if (!body || body->outputs().size() < call.results.size())
+        fail<Unsupported>("unsupported operator ", quote(to_string(call.op)));
+    const std::vector<Tensor> results = tensors_of(evaluate_body(*body, data_of(inputs), {}));
+    std::copy_n(results.begin(), call.results.size(), call.results.begin());
+}
+
+/// Rethrows the current exception with the node's name in front.
+[[noreturn]] void blame(const ir::Graph& graph, ir::NodeId node) {
+    const std::string where = ir::describe(graph, node) + ": ";
+    try {
+        throw;
+    } catch (const Unsupported& error) {
+        throw Unsupported(where + error.what());
+    } catch (const TypeError& error) {
+        throw TypeError(where + error.what());
+    } catch (const InternalError& error) {
+        throw InternalError(where + error.what());
+    } catch (const Error& error) {
+        throw Error(where + error.what());
+    }
+}
+
+} // namespace
+
+std::vector<Tensor> evaluate(ir::Op op, const ir::Attributes& attributes, std::span<const Tensor> inputs,
+                             std::size_t outputs) {
+    if (schema::find(op) == nullptr)
+        fail<Unsupported>("unsupported operator ", quote(to_string(op)));
+    std::vector<Facts> facts(inputs.size() + outputs);
+    std::vector<const Facts*> given(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (!inputs[i])
+            continue;
+        if (!is_plain(inputs[i].dtype()))
+            fail<Unsupported>("unsupported element type ", inputs[i].dtype(), " for ", op);
+        facts[i] = Facts::of(inputs[i]);
+        given[i] = &facts[i];
+    }
+    const Definition* definition = find_definition(op);
+    if (definition != nullptr && definition->evaluate_data != nullptr)
+        return tensors_of(std::vector{definition->evaluate_data(attributes, data_of(inputs))});
+
+    std::vector<Tensor> results(outputs);
+    const std::size_t first_operand = definition != nullptr ? definition->first_operand : 0;
+    const Call call{{op, attributes, given, std::span(facts).last(outputs), first_operand}, results};
+    try {
+        infer_shapes(call, definition);
+        for (const Facts& output : call.outputs) {
+            if (!is_plain(output.dtype) && output.dtype != DType::undefined)
+                fail<Unsupported>("unsupported element type ", output.dtype, " for ", op);
+            if (std::ranges::any_of(output.shape.dims(), ir::is_arbitrary))
+                fail("the size of the result overflows");
+            if (output.shape.is_static())
+                element_count(output.shape.sizes());
+        }
+        if (std::ranges::all_of(call.outputs, is_empty))
+            for (std::size_t slot = 0; slot < outputs; ++slot)
+                results[slot] = call.zeros(slot);
+        else if (definition != nullptr && definition->evaluate)
+            definition->evaluate(call);
+        else
+            run_function_body(call, inputs);
+    } catch (const std::bad_alloc&) {
+        fail("not enough memory to evaluate ", op);
+    } catch (const std::length_error&) {
+        fail("not enough memory to evaluate ", op);
+    }
+    return results;
+}
+
+std::vector<Datum> evaluate(const ir::Graph& graph, ir::NodeId id, std::span<const Datum> operands) {
+    const ir::Node& node = graph[id];
+    if (const std::optional<std::string> reason = why_not_runnable(node))
+        throw Unsupported(*reason);
+    if (operands.size() != node.operands.size())
+        fail<InternalError>("the node has ", node.operands.size(), " operands, not ", operands.size());
+    if (node.callee) {
+        std::vector<Datum> results = evaluate_body(ir::instantiate(*node.callee, node.attributes), operands, {});
+        results.resize(node.outputs.size());
+        return results;
+    }
+    if (!node.bodies.empty())
+        return evaluate_control(node, operands);
+    if (node.op.is("Identity") && operands.size() == 1)
+        return {operands[0]};
+    if (const Definition* definition = find_definition(node.op); definition && definition->evaluate_data)
+        return {definition->evaluate_data(node.attributes, operands)};
+    return data_of(evaluate(node.op, node.attributes, tensors_of(operands), node.outputs.size()));
+}
+
+std::vector<Datum> evaluate_body(const ir::Graph& body, std::span<const Datum> inputs, std::span<const Datum> captures,
+                                 const Observer& observe) {
+    std::vector<Datum> values(body.value_limit());
+    for (std::size_t i = 0; i < std::min(inputs.size(), body.inputs().size()); ++i)
+        values[body.inputs()[i].index] = inputs[i];
+    for (std::size_t i = 0; i < std::min(captures.size(), body.captures().size()); ++i)
+        values[body.captures()[i].index] = captures[i];
+    // A value is let go of at its last use.
+    std::vector<std::uint32_t> reads(body.value_limit());
+    const auto read = [&](ir::ValueId id) -> Datum {
+        if (!id)
+            return {};
+        const ir::Value& value = body[id];
+        if (value.kind == ir::Value::Kind::constant)
+            return {value.facts.constant};
+        const bool last = ++reads[id.index] == value.uses.size() + value.output_count;
+        return last ? std::move(values[id.index]) : values[id.index];
+    };
+    for (const ir::NodeId id : body.order()) {
+        const ir::Node& node = body[id];
+        std::vector<Datum> data(node.operands.size());
+        std::ranges::transform(node.operands, data.begin(), read);
+        try {
+            data = evaluate(body, id, data);
+        } catch (const Error&) {
+            blame(body, id);
+        }
+        for (std::size_t slot = 0; slot < std::min(data.size(), node.outputs.size()); ++slot) {
+            if (observe)
+                observe(node.outputs[slot], data[slot]);
+            if (body[node.outputs[slot]].is_used())
+                values[node.outputs[slot].index] = std::move(data[slot]);
+        }
+    }
+    std::vector<Datum> outputs(body.outputs().size());
+    std::ranges::transform(body.outputs(), outputs.begin(), read, &ir::Graph::Output::value);
+    return outputs;
+}
+
+std::vector<Tensor> evaluate(const ir::Graph& graph, std::span<const Tensor> inputs, const Observer& observe) {
+    if (inputs.size() != graph.inputs().size())
+        fail("the graph has ", graph.inputs().size(), " inputs, but ", inputs.size(), " were given");
+    const std::vector<Datum> outputs = evaluate_body(graph, data_of(inputs), {}, observe);
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+        if (!outputs[i].tensor)
+            fail<Unsupported>("unsupported output ", quote(graph.outputs()[i].name), ": it is not a tensor");
+    return tensors_of(outputs);
+}
+
+std::optional<std::string> why_unsupported(const ir::Graph& graph, ir::NodeId id) {
+    const ir::Node& node = graph[id];
+    if (std::optional<std::string> reason = why_not_runnable(node))
+        return reason;
+    for (const auto* values : {&node.operands, &node.outputs})
+        for (const ir::ValueId value : *values)
+            if (value && !is_plain(graph[value].facts.dtype) && graph[value].facts.dtype != DType::undefined)
+                return cat("unsupported element type ", graph[value].facts.dtype, " for ", node.op);
+    if (node.callee)
+        return why_unsupported(node.callee->body);
+    for (const ir::Body& body : node.bodies)
+        if (std::optional<std::string> reason = why_unsupported(body.graph))
+            return reason;
+    const Definition* definition = find_definition(node.op);
+    const bool has_kernel = definition != nullptr && (definition->evaluate || definition->evaluate_data != nullptr);
+    if (has_kernel || !node.bodies.empty() || schema::find(node.op)->has_function_body)
+        return std::nullopt;
+    return cat("unsupported operator ", quote(to_string(node.op)));
+}
+
+} // namespace reweave::ops

@@ -1,0 +1,81 @@
+#include "ops/window.hpp"
+
+#include <algorithm>
+
+namespace reweave::ops {
+
+Ints window_attribute(const Site& site, std::string_view name, std::size_t size, std::int64_t least) {
+    Ints values = site.attributes.get_ints(name);
+    if (values.empty())
+        values.assign(size, least);
+    if (values.size() != size)
+        fail<TypeError>("attribute ", quote(name), " must have ", size, " elements");
+    // The upper limit keeps the index arithmetic far from overflow.
+    if (std::ranges::any_of(values, [&](std::int64_t value) { return value < least || value >= 1 << 30; }))
+        fail<TypeError>("attribute ", quote(name), " is out of range: ", list_text(values));
+    return values;
+}
+
+Window::Window(const Site& site, Dims kernel_shape)
+    : kernel(std::move(kernel_shape)), strides(window_attribute(site, "strides", kernel.size(), 1)),
+      dilations(window_attribute(site, "dilations", kernel.size(), 1)),
+      pads(window_attribute(site, "pads", 2 * kernel.size(), 0)),
+      padding(static_cast<Padding>(site.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))),
+      ceil_mode(site.flag("ceil_mode")) {
+    for (const Dim& size : kernel)
+        require(!size.is_known() || (size.value() > 0 && size.value() < 1 << 30), "a kernel size is out of range");
+    if (padding != Padding::given)
+        std::fill(pads.begin(), pads.end(), 0);
+}
+
+Dims Window::slide(std::span<const Dim> input) const {
+    Dims result(kernel.size());
+    for (std::size_t i = 0; i < result.size(); ++i) {
+        const std::int64_t after = pads[i + kernel.size()];
+        const Dim room = input[i] + (pads[i] + after) - extent(i);
+        if (padding == Padding::same_upper || padding == Padding::same_lower) {
+            result[i] = ceil_div(input[i], strides[i]);
+        } else if (!ceil_mode) {
+            result[i] = floor_div(room, strides[i]) + 1;
+        } else {
+            // The last window is dropped if it would start in the padding, which takes a short kernel.
+            result[i] = ceil_div(room, strides[i]) + 1;
+            if (!ir::is_at_most(after + strides[i], extent(i)))
+                result[i] = max(result[i] - 1, min(result[i], ceil_div(input[i] + pads[i], strides[i])));
+        }
+    }
+    return result;
+}
+
+void Window::place(Ints image_sizes, Ints grid_sizes) {
+    image = std::move(image_sizes);
+    grid = std::move(grid_sizes);
+    if (padding != Padding::same_upper && padding != Padding::same_lower)
+        return;
+    for (std::size_t i = 0; i < grid.size(); ++i) {
+        const std::int64_t total = std::max<std::int64_t>(0, (grid[i] - 1) * strides[i] + extent(i).value() - image[i]);
+        pads[i] = padding == Padding::same_upper ? total / 2 : total - total / 2;
+        pads[i + grid.size()] = total - pads[i];
+    }
+}
+
+Ints Window::reads(const Ints& tap) const {
+    Ints offsets{0};
+    for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+        Ints longer(offsets.size() * grid[axis]);
+        for (std::int64_t i = 0; i < grid[axis]; ++i) {
+            const std::int64_t at = i * strides[axis] + tap[axis] * dilations[axis] - pads[axis];
+            const bool inside = at >= 0 && at < image[axis];
+            const std::int64_t miss = at >= image[axis] + pads[axis + grid.size()] ? beyond_padding : in_padding;
+            for (std::size_t outer = 0; outer < offsets.size(); ++outer) {
+                const std::int64_t before = offsets[outer];
+                longer[outer * grid[axis] + i] =
+                    !inside ? std::min(before, miss) : (before < 0 ? before : before * image[axis] + at);
+            }
+        }
+        offsets = std::move(longer);
+    }
+    return offsets;
+}
+
+} // namespace reweave::ops
