@@ -143,7 +143,7 @@ class Lowerer {
         if (old.attribute("broadcast") != nullptr)
             return broadcast();
         if (opset_ < 13 && is_softmax(op))
-            return flattens_nothing(facts(0).shape, attributes_.get_int("axis", -1));
+            return softmax();
         if (opset_ < 8 && (op.is("Max") || op.is("Min") || op.is("Sum") || op.is("Mean")))
             return assume(
                 std::ranges::all_of(node_.inputs(), [&](auto v) { return graph_[v].facts.shape == facts(0).shape; }));
@@ -201,7 +201,12 @@ class Lowerer {
         if (!is_gemm && facts(0).shape == facts(1).shape)
             return true;
         attributes_.set("broadcast", std::int64_t{1});
-        return is_gemm || is_suffix(facts(0).shape, facts(1).shape);
+        return is_gemm || assume(is_suffix(facts(0).shape, facts(1).shape));
+    }
+
+    bool softmax() {
+        const bool proved = flattens_nothing(facts(0).shape, attributes_.get_int("axis", -1));
+        return proved || (!facts(0).shape.has_rank() && assume(false)); // inference in a loop may forget a rank
     }
 
     bool dropout() {
