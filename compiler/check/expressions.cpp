@@ -104,6 +104,8 @@ Typed arithmetic(Scope& scope, const Syntax& syntax, std::vector<Typed> operands
         StaticType type = check_tensor_arithmetic(scope, syntax, operands);
         return builtin_expression(fn, std::move(operands), std::move(type));
     }
+    if (fn == Fn::add && operands[0].type.is(Base::string) && fits(operands[1].type, {Base::string}))
+        return builtin_expression(fn, std::move(operands), Base::string);
     StaticType type = Base::integer;
     for (std::size_t i = 0; i < operands.size(); ++i) {
         const StaticType& own = operands[i].type;

@@ -8,6 +8,8 @@ namespace reweave::compiler {
 /// Fills `scope.definition.roots` and closes the patterns. Gives the element types that each root may have.
 std::vector<TypeSet> check_roots(Scope& scope, const std::vector<Syntax>& roots);
 
+/// `x` or `each xs`.
+bool is_name(const Syntax& syntax);
 /// The variables that stand for the very value that `syntax` matches: `v` in `v: const @ p`.
 std::vector<const Syntax*> subjects_of(const Syntax& syntax);
 /// Whether `syntax` is marked with `?`, as `b?`, `b?: const` and `b? @ p` are.

@@ -4,6 +4,8 @@
 #include "compiler/check/operators.hpp"
 #include "compiler/check/parameters.hpp"
 
+#include <algorithm>
+
 namespace reweave::compiler {
 namespace {
 
@@ -172,11 +174,16 @@ void add_operator_laws(Context& context, const Symbol& symbol) {
     for (const Name& member : law.members) {
         const Operators operators = resolve_operators(context, *symbol.file, member).value_or(Operators{});
         for (const schema::Schema* schema : members(context, operators.set)) {
-            if (schema->min_inputs <= 2 && schema->max_inputs >= 2 && schema->attributes.empty())
-                context.laws.push_back({symbol.file, schema->op, property == "associative", level, &law, member.span});
-            else
+            const OperatorLaw added{symbol.file, schema->op, property == "associative", level, &law, member.span};
+            const auto implies = [&](const OperatorLaw& other) {
+                return other.file == added.file && other.op == added.op && other.associative == added.associative &&
+                       other.level <= level;
+            };
+            if (schema->min_inputs > 2 || schema->max_inputs < 2 || !schema->attributes.empty())
                 context.diagnostics.error(member.span, cat(schema->op.name(), " cannot be ", property),
                                           "that needs an operator with two inputs and no attributes");
+            else if (std::none_of(context.laws.begin(), context.laws.end(), implies))
+                context.laws.push_back(added);
         }
     }
 }

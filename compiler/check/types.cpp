@@ -39,6 +39,10 @@ std::string describe_elements(TypeSet set) {
             names.emplace_back(family);
             set &= ~element_set(family);
         }
+    // The exotic types would only lengthen a list that has common ones.
+    if (const TypeSet common = element_set("float") | element_set("int") | element_set("bool");
+        !names.empty() || (set & common) != 0)
+        set &= common;
     for (; set != 0; set &= set - 1)
         names.push_back(to_string(static_cast<DType>(std::countr_zero(set))));
     return join(names, " or ");

@@ -2,6 +2,7 @@
 
 #include "compiler/check/operators.hpp"
 #include "compiler/check/patterns.hpp"
+#include "compiler/syntax/limits.hpp"
 
 #include <cctype>
 
@@ -102,7 +103,7 @@ class Direction {
 
     bool to_pattern(Syntax& syntax) {
         switch (syntax.kind) {
-        case Kind::variable: add_marks(syntax); return true;
+        case Kind::variable: return add_marks(syntax);
         case Kind::wildcard:
         case Kind::each:
         case Kind::capitalised:
@@ -152,13 +153,16 @@ class Direction {
     }
 
     /// Gives a variable the constraints and the `?` that the other side gives it.
-    void add_marks(Syntax& variable) {
+    bool add_marks(Syntax& variable) {
         const auto [first, last] = marks_.equal_range(variable.name);
         if (first == last)
-            return;
+            return true;
         variable = make(Kind::both, variable.span, "&");
-        for (auto mark = first; mark != last; ++mark)
+        for (auto mark = first; mark != last && copied_ <= limits::declaration_tokens; ++mark) {
             variable.children.push_back(mark->second);
+            copied_ += mark->second.span.text().size();
+        }
+        return copied_ <= limits::declaration_tokens;
     }
 
     bool to_expression(Syntax& syntax) {
@@ -250,6 +254,8 @@ class Direction {
     Declaration rule_;
     /// The variables of the target that carry a constraint or a `?`.
     std::multimap<std::string, Syntax> marks_;
+    /// The length of those that were copied to the source, which could otherwise grow quadratically.
+    std::size_t copied_ = 0;
     Names bound_;
     std::vector<Clause> binders_;
 };

@@ -3,6 +3,9 @@
 #include "compiler/check/operators.hpp"
 #include "compiler/syntax/limits.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace reweave::compiler {
 namespace {
 

@@ -65,7 +65,7 @@ class Printer {
         case Kind::provable: return {cat("provable(", all(operands), ')')};
         case Kind::list: return {cat('[', all(operands), ']')};
         case Kind::comprehension:
-            return {cat('[', print(operands[1]), " for ", join(expression.slots, ", ", variable_), " in ",
+            return {cat('[', print(operands[1]), " for ", join(expression.slots, ", ", std::cref(variable_)), " in ",
                         print(operands[0], Level::disjunction), operands.size() > 2 ? " if " + print(operands[2]) : "",
                         ']')};
         case Kind::node: return node(expression);

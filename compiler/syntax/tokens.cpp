@@ -5,6 +5,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace reweave::compiler {
 namespace {
@@ -73,8 +74,6 @@ std::string hint_for(std::span<const Token> tokens, std::size_t at, bool wants_n
         return "to compare, write '=='";
     if (among(token, {"and", "or"}))
         return "write '&&' and '||'";
-    if (before.is(":") && at > 3 && !tokens[0].is("param"))
-        return "a constraint is 'const', 'scalar' or an element type, such as 'x: const f32[n, 3]'";
     if (token.is("if") && is_operand(tokens[at + 1]))
         return "a guard begins with 'where'";
     if (token.is("where") && tokens[0].is("rule"))
@@ -82,6 +81,25 @@ std::string hint_for(std::span<const Token> tokens, std::size_t at, bool wants_n
     if (before.is(".") && tokens[at - 2].kind == Kind::number)
         return "a number has digits after its point: '1.0'";
     return {};
+}
+
+/// Slips after which the parser stops one token from the cause.
+std::optional<SyntaxError> explain_neighbour(std::span<const Token> tokens, std::size_t at) {
+    if (at < 4 || at + 1 == tokens.size())
+        return std::nullopt;
+    const Token &token = tokens[at], &before = tokens[at - 1];
+    if (token.kind == Kind::symbol && among(tokens[at - 2], {"(", ","}) &&
+        among(before, {"const", "scalar", "where", "let", "in", "for", "if", "then", "else", "each"}))
+        return SyntaxError{before.span,
+                           cat(quote(before.span.text()), " is a reserved word, so it cannot name a variable")};
+    if (!token.is(":") &&
+        !(before.is(":") && tokens[at - 2].kind == Kind::name && innermost_open(tokens.first(at)) != nullptr))
+        return std::nullopt;
+    const Token& culprit = token.is(":") ? tokens[at + 1] : token;
+    if (among(tokens[0], {"op", "extern", "param"}) || !is_operand(culprit))
+        return std::nullopt;
+    return SyntaxError{culprit.span, cat("expected a constraint after ':', found ", quote(culprit.span.summary(40))),
+                       "a constraint is 'const', 'scalar' or an element type, as in 'w: const f32[n, 3]'"};
 }
 
 } // namespace
@@ -114,17 +132,26 @@ void check_limits(std::span<const Token> declaration) {
                           cat("this declaration is longer than ", limits::declaration_tokens, " words and symbols")};
     // An upper bound on the parser's depth: one for each open bracket, and one for each operator
     // that nests to the right since the start of the item that it is in.
-    std::vector<std::size_t> starts{0};
+    struct Bracket {
+        /// The depth at the start of an item, and at the start of an alternative.
+        std::size_t item = 0, alternative = 0;
+    };
+    std::vector<Bracket> open(1);
     std::size_t depth = 0;
     for (const Token& token : declaration) {
         if (opens(token)) {
-            starts.push_back(++depth);
-        } else if (closes(token) && starts.size() > 1) {
-            depth = starts.back() - 1;
-            starts.pop_back();
+            ++depth;
+            open.push_back({depth, depth});
+        } else if (closes(token) && open.size() > 1) {
+            depth = open.back().item - 1;
+            open.pop_back();
         } else if (among(token, {",", "where", "let", "=>", "<=>"})) {
-            depth = starts.back();
-        } else if (among(token, {"-", "!", "@", "??", "if"})) {
+            depth = open.back().alternative = open.back().item;
+        } else if (token.is("|")) {
+            depth = open.back().alternative;
+        } else if (among(token, {"??", "if"})) {
+            open.back().alternative = ++depth;
+        } else if (among(token, {"-", "!", "@"})) {
             ++depth;
         }
         if (depth > limits::nesting)
@@ -143,6 +170,9 @@ SyntaxError explain(std::span<const Token> tokens, std::size_t at, const std::ve
                 token.is("#") ? "comments begin with '//'"
                               : suggest(token.span.text(), declaration_words(),
                                         cat("a declaration begins with one of: ", join(declaration_words())))};
+
+    if (std::optional<SyntaxError> error = explain_neighbour(tokens, at))
+        return *error;
 
     const Token& before = tokens[at - 1];
     const bool ended = at + 1 == tokens.size();
