@@ -26,3 +26,5 @@ foreach(script IN LISTS scripts)
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "REWEAVE=$<TARGET_FILE:reweave>;REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
 endforeach()
+
+add_subdirectory(fuzz)

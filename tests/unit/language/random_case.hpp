@@ -1,0 +1,20 @@
+// Small random graphs, and rule files whose patterns are loosened from parts of them, so that they
+// often match, and often in several ways.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace reweave::naive {
+
+struct RandomCase {
+    /// In ONNX's textual syntax.
+    std::string model;
+    /// One rule file, and the same with its alternatives, `&` operands and declarations in another order.
+    std::string rules, shuffled;
+};
+
+/// The same on every platform.
+RandomCase random_case(std::uint32_t seed);
+
+} // namespace reweave::naive
