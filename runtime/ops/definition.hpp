@@ -120,6 +120,13 @@ Family matrix_operators();
 Family convolution_operators();
 Family pooling_operators();
 Family sequence_operators();
+Family resize_operators();
+Family sampling_operators();
+Family quantization_operators();
+Family selection_operators();
+Family einsum_operators();
+Family recurrent_operators();
+Family signal_operators();
 
 /// Null if no family has `op`. Constant time.
 const Definition* find_definition(ir::Op op);

@@ -11,9 +11,11 @@ namespace {
 /// By `Op::index()`; a gap has no name.
 std::vector<Definition> all_definitions() {
     std::vector<Definition> table;
-    for (const auto family : {unary_operators, binary_operators, layout_operators, slicing_operators,
-                              indexing_operators, generator_operators, reduction_operators, normalization_operators,
-                              matrix_operators, convolution_operators, pooling_operators, sequence_operators}) {
+    for (const auto family :
+         {unary_operators, binary_operators, layout_operators, slicing_operators, indexing_operators,
+          generator_operators, reduction_operators, normalization_operators, matrix_operators, convolution_operators,
+          pooling_operators, sequence_operators, resize_operators, sampling_operators, quantization_operators,
+          selection_operators, einsum_operators, recurrent_operators, signal_operators}) {
         for (Definition& definition : family()) {
             const std::size_t index = ir::Op(definition.name).index();
             table.resize(std::max(table.size(), index + 1));
