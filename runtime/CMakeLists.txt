@@ -1,10 +1,13 @@
 # The runtime apart from the shipped rules, which the build compiles with it.
-reweave_sources(sources support graph onnx ops match rewrite laws api)
+reweave_sources(sources support graph onnx ops match rewrite laws)
 add_library(reweave_core OBJECT ${sources})
 reweave_internal_target(reweave_core)
-target_link_libraries(reweave_core PRIVATE ONNX::onnx protobuf::libprotobuf Threads::Threads)
+target_link_libraries(reweave_core PRIVATE ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json Threads::Threads)
 
-add_library(reweave_runtime SHARED)
+set_source_files_properties(rewrite/table.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+
+reweave_sources(public_sources api shipped)
+add_library(reweave_runtime SHARED ${public_sources})
 add_library(Reweave::runtime ALIAS reweave_runtime)
 reweave_internal_target(reweave_runtime)
 target_link_libraries(reweave_runtime PRIVATE reweave_core)

@@ -221,6 +221,9 @@ struct Definition {
     std::vector<Slot> preference;
     /// A pattern without parameters that the file itself declares: `match` reports it.
     bool reported = false;
+    /// The variables that several roots, or the members of a group, have in common. Set when the
+    /// automaton is built.
+    std::vector<Slot> shared;
 };
 
 struct Rule {

@@ -45,6 +45,12 @@ Term Term::real(double value) {
     return {Kind::real, std::bit_cast<std::int64_t>(value)};
 }
 
+Term Term::single(float value) {
+    Term term = real(value);
+    term.single_ = true;
+    return term;
+}
+
 Term Term::string(std::string value) {
     return {Kind::string, 0, std::make_shared<const std::string>(std::move(value))};
 }

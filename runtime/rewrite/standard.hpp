@@ -2,10 +2,17 @@
 #pragma once
 
 #include "graph/model.hpp"
+#include "match/compiled.hpp"
 
 #include <reweave/numerics.hpp>
 
 namespace reweave::rewriting {
+
+/// The set that `rules/NAME.rules` compiles to, by its import name; `std.standard` is what `optimize`
+/// applies. Throws `Error` if there is none.
+std::shared_ptr<const matching::Compiled> shipped(std::string_view set = "std.standard");
+/// The import names of the shipped sets.
+std::vector<std::string> shipped_names();
 
 /// What `optimize` does: the standard rules, folding, merging and, if `laws`, the search over laws.
 void apply_standard(ir::Model& model, Numerics numerics, bool laws);

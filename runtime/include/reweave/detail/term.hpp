@@ -35,6 +35,8 @@ class Term {
     static Term boolean(bool value) { return {Kind::boolean, value ? 1 : 0}; }
     static Term integer(std::int64_t value) { return {Kind::integer, value}; }
     static Term real(double value);
+    /// A real that was stored as a `float`: `==` rounds the other side to match.
+    static Term single(float value);
     static Term string(std::string value);
     static Term dtype(DType value) { return {Kind::dtype, static_cast<std::int64_t>(value)}; }
     static Term list(List items);
@@ -48,6 +50,7 @@ class Term {
     [[nodiscard]] Kind kind() const { return kind_; }
     [[nodiscard]] bool is(Kind kind) const { return kind_ == kind; }
     [[nodiscard]] bool is_number() const { return is(Kind::integer) || is(Kind::real); }
+    [[nodiscard]] bool is_single() const { return single_; }
     [[nodiscard]] bool as_bool() const;
     [[nodiscard]] std::int64_t as_int() const;
     /// An integer converts.
@@ -74,6 +77,7 @@ class Term {
     template <class T> [[nodiscard]] const T& payload() const { return *static_cast<const T*>(payload_.get()); }
 
     Kind kind_ = Kind::absent;
+    bool single_ = false;
     std::int64_t bits_ = 0;
     std::shared_ptr<const void> payload_;
 };

@@ -1,0 +1,224 @@
+#include "match/attributes.hpp"
+
+#include "match/refusal.hpp"
+#include "onnx/schema.hpp"
+#include "ops/defaults.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace reweave::matching {
+namespace {
+
+using ir::AttributeKind;
+using Kind = Term::Kind;
+
+bool holds_dtype(ir::Op op, std::string_view name) {
+    return op.domain().empty() && (name == "to" || name == "dtype" || name == "output_dtype");
+}
+
+const core::Parameter* declared(const core::Program& program, ir::Op op, std::string_view name) {
+    if (const core::CustomOp* custom = find_custom(program, op))
+        for (const core::Parameter& attribute : custom->attributes)
+            if (attribute.name == name)
+                return &attribute;
+    return nullptr;
+}
+
+struct ToTerm {
+    Term operator()(std::int64_t value) const { return Term::integer(value); }
+    Term operator()(float value) const { return Term::single(value); }
+    Term operator()(const std::string& value) const { return Term::string(value); }
+    // What the language has no type for can still be compared with its like.
+    Term operator()(const ir::AttributeReference& value) const { return Term::string(value.name); }
+    Term operator()(const ir::OpaqueAttribute& value) const { return Term::string(value.bytes); }
+    Term operator()(const Tensor& value) const {
+        if (value.size() == 1 && is_plain(value.dtype()))
+            return element_term(value, 0);
+        return Term::string(ir::to_string(value) +
+                            std::string(reinterpret_cast<const char*>(value.bytes().data()), value.bytes().size()));
+    }
+    template <class T> Term operator()(const std::vector<T>& values) const {
+        Term::List items(values.size());
+        std::ranges::transform(values, items.begin(), *this);
+        return Term::list(std::move(items));
+    }
+};
+
+AttributeKind kind_of(core::Type type) {
+    switch (type.base) {
+    case core::Type::Base::real: return type.lists == 0 ? AttributeKind::real : AttributeKind::floats;
+    case core::Type::Base::string: return type.lists == 0 ? AttributeKind::string : AttributeKind::strings;
+    case core::Type::Base::tensor: return AttributeKind::tensor;
+    default: return type.lists == 0 ? AttributeKind::integer : AttributeKind::ints;
+    }
+}
+
+std::int64_t int_attribute(const Term& term) {
+    if (term.is(Kind::dtype))
+        return static_cast<std::int64_t>(term.as_dtype());
+    return term.is(Kind::boolean) ? static_cast<std::int64_t>(term.as_bool()) : term.as_int();
+}
+
+float float_attribute(const Term& term) {
+    const auto narrow = static_cast<float>(term.as_real());
+    if (std::isinf(narrow) != std::isinf(term.as_real()))
+        fail<Refusal>(term, " does not fit a float attribute");
+    return narrow;
+}
+
+template <class T, class Convert> std::vector<T> list_attribute(const Term& term, Convert convert) {
+    std::vector<T> values;
+    for (const Term& item : term.as_list())
+        values.push_back(convert(item));
+    return values;
+}
+
+Tensor tensor_attribute(const Site& site, const Term& term) {
+    if (!term.is(Kind::value))
+        return term_tensor(Term::list({term}), term.is(Kind::real)      ? DType::f32
+                                               : term.is(Kind::boolean) ? DType::boolean
+                                                                        : DType::i64);
+    const Tensor& tensor = site.value(term).facts.constant;
+    if (!tensor)
+        fail<Refusal>("a tensor attribute must be constant");
+    return tensor.rank() == 0 ? tensor.reshaped({1}) : tensor;
+}
+
+ir::Attribute to_attribute(const Site& site, const Term& term, AttributeKind kind) {
+    switch (kind) {
+    case AttributeKind::integer: return int_attribute(term);
+    case AttributeKind::real: return float_attribute(term);
+    case AttributeKind::string: return term.as_string();
+    case AttributeKind::tensor: return tensor_attribute(site, term);
+    case AttributeKind::ints: return list_attribute<std::int64_t>(term, int_attribute);
+    case AttributeKind::floats: return list_attribute<float>(term, float_attribute);
+    case AttributeKind::strings:
+        return list_attribute<std::string>(term, [](const Term& item) { return item.as_string(); });
+    default: fail<Refusal>("a rule cannot set an attribute of that kind");
+    }
+}
+
+bool is_dim(const Term& term) {
+    return term.is(Kind::integer) || term.is(Kind::symbolic);
+}
+
+std::int64_t whole_number(const Term& term, DType type) {
+    if (!term.is(Kind::real))
+        return int_attribute(term);
+    const double real = term.as_real();
+    if (real != std::floor(real) || std::abs(real) >= 0x1p63)
+        fail<Refusal>(term, " is no value of ", type);
+    return static_cast<std::int64_t>(real);
+}
+
+} // namespace
+
+const core::CustomOp* find_custom(const core::Program& program, ir::Op op) {
+    const auto at = std::ranges::find(program.ops, op, &core::CustomOp::op);
+    return at == program.ops.end() ? nullptr : &*at;
+}
+
+Term read_attribute(const ir::Graph& graph, const core::Program& program, ir::NodeId id, std::string_view name) {
+    const ir::Node& node = graph[id];
+    const core::Parameter* custom = declared(program, node.op, name);
+    const std::optional<ir::Attribute> attribute = ops::effective_attribute(graph, id, name);
+    if (!attribute)
+        return custom != nullptr ? custom->fallback : Term();
+    if (const auto* number = std::get_if<std::int64_t>(&*attribute)) {
+        if (holds_dtype(node.op, name) || (custom != nullptr && custom->type.base == core::Type::Base::dtype))
+            return Term::dtype(static_cast<DType>(*number));
+        if (custom != nullptr && custom->type.base == core::Type::Base::boolean)
+            return Term::boolean(*number != 0);
+    }
+    return std::visit(ToTerm{}, *attribute);
+}
+
+bool has_default(const ir::Graph& graph, const core::Program& program, ir::NodeId node, std::string_view name) {
+    if (const core::Parameter* custom = declared(program, graph[node].op, name))
+        return provably_equal(read_attribute(graph, program, node, name), custom->fallback).value_or(false);
+    return ops::is_default(graph, node, name);
+}
+
+void write_attribute(const Site& site, ir::Op op, std::string_view name, const Term& term, ir::Attributes& attributes) {
+    attributes.erase(name);
+    if (term.is(Kind::absent))
+        return;
+    if (const core::Parameter* custom = declared(site.setting.rules->program, op, name)) {
+        attributes.set(name, to_attribute(site, term, kind_of(custom->type)));
+        return;
+    }
+    const schema::Schema* definition = schema::find(op);
+    const schema::AttributeSchema* known = definition != nullptr ? definition->attribute(name) : nullptr;
+    if (known == nullptr)
+        fail<Refusal>(op, " has no attribute ", quote(name));
+    ir::Attribute value = to_attribute(site, term, known->kind);
+    if (known->fallback != value)
+        attributes.set(name, std::move(value));
+}
+
+std::optional<bool> provably_equal(const Term& a, const Term& b) {
+    if (is_dim(a) && is_dim(b))
+        return ir::is_equal(a.as_dim(), b.as_dim());
+    if (a.is(Kind::symbolic) || b.is(Kind::symbolic))
+        return std::nullopt;
+    if (a.is_number() && b.is_number()) {
+        if (a.is(Kind::real) && b.is(Kind::real) && a.is_single() != b.is_single())
+            return static_cast<float>(a.as_real()) == static_cast<float>(b.as_real()) &&
+                   std::isinf(a.as_real()) == std::isinf(b.as_real());
+        return a.as_real() == b.as_real();
+    }
+    if (a.is(Kind::absent) != b.is(Kind::absent))
+        return std::nullopt;
+    if (a.kind() != b.kind() && (a.is(Kind::integer) || b.is(Kind::integer))) {
+        const Term& other = a.is(Kind::integer) ? b : a;
+        return (other.is(Kind::dtype) || other.is(Kind::boolean)) && int_attribute(a) == int_attribute(b);
+    }
+    if (!a.is(Kind::list) || !b.is(Kind::list))
+        return a == b;
+    if (a.as_list().size() != b.as_list().size())
+        return false;
+    std::optional<bool> answer = true;
+    for (std::size_t i = 0; i < a.as_list().size(); ++i) {
+        const std::optional<bool> same = provably_equal(a.as_list()[i], b.as_list()[i]);
+        if (same == false)
+            return false;
+        if (!same)
+            answer.reset();
+    }
+    return answer;
+}
+
+Term element_term(const Tensor& tensor, std::size_t index) {
+    if (tensor.dtype() == DType::f32)
+        return Term::single(tensor.data<float>()[index]);
+    if (is_float(tensor.dtype()) || (tensor.dtype() == DType::u64 && tensor.int_at(index) < 0))
+        return Term::real(tensor.double_at(index));
+    return Term::integer(tensor.int_at(index));
+}
+
+Tensor term_tensor(const Term& term, DType type) {
+    if (!is_plain(type))
+        fail<Refusal>("a number cannot become a constant of type ", type);
+    const std::span<const Term> items = term.is(Kind::list) ? std::span(term.as_list()) : std::span(&term, 1);
+    Tensor::Dims shape(term.is(Kind::list) ? 1 : 0, static_cast<std::int64_t>(items.size()));
+    std::vector<double> reals;
+    std::vector<std::int64_t> integers;
+    for (const Term& item : items) {
+        if (is_float(type))
+            reals.push_back(item.is(Kind::boolean) ? static_cast<double>(item.as_bool()) : item.as_real());
+        else
+            integers.push_back(whole_number(item, type));
+    }
+    Tensor tensor = is_float(type) ? Tensor::from_doubles(type, std::move(shape), reals)
+                                   : Tensor::from_ints(type, std::move(shape), integers);
+    for (std::size_t i = 0; i < items.size(); ++i) {
+        const bool kept = is_float(type) ? std::isinf(tensor.double_at(i)) == std::isinf(reals[i])
+                                         : tensor.int_at(i) == integers[i] && (integers[i] >= 0 || is_signed(type));
+        if (!kept)
+            fail<Refusal>(items[i], " is no value of ", type);
+    }
+    return tensor;
+}
+
+} // namespace reweave::matching

@@ -1,0 +1,268 @@
+#include "match/build.hpp"
+
+#include "match/attributes.hpp"
+#include "match/refusal.hpp"
+#include "onnx/schema.hpp"
+#include "ops/infer.hpp"
+#include "rewrite/constants.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace reweave::matching {
+namespace {
+
+using ir::NodeId;
+using ir::ValueId;
+using Kind = Term::Kind;
+
+/// A replacement may pad a weight from 3 channels to 16; it may not spell out a broadcast.
+constexpr std::size_t max_growth = 16;
+
+bool is_whole(const Term& term) {
+    return term.is(Kind::list) ? std::ranges::all_of(term.as_list(), is_whole) : !term.is(Kind::real);
+}
+
+/// The element type for a number or list that stands as input `index`.
+DType type_beside(const Site& site, ir::Op op, const Term::List& inputs, std::size_t index) {
+    const schema::Schema* definition = schema::find(op);
+    const auto parameter = [&](std::size_t i) -> const schema::Parameter* {
+        if (definition == nullptr || definition->inputs.empty())
+            return nullptr;
+        return &definition->inputs[std::min(i, definition->inputs.size() - 1)];
+    };
+    const schema::Parameter* own = parameter(index);
+    const auto allowed = [&](DType type) { return own == nullptr || (own->types & schema::type_bit(type)) != 0; };
+    const bool whole = is_whole(inputs[index]);
+
+    DType first = DType::undefined;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (!inputs[i].is(Kind::value))
+            continue;
+        const DType type = site.value(inputs[i]).facts.dtype;
+        if (own != nullptr && !own->type_variable.empty() && parameter(i)->type_variable == own->type_variable)
+            return type;
+        if (first == DType::undefined && type != DType::boolean)
+            first = type;
+    }
+    if (inputs[index].is(Kind::boolean))
+        return DType::boolean;
+    if (whole && inputs[index].is(Kind::list) && allowed(DType::i64))
+        return DType::i64;
+    for (const DType type : {first, DType::i64, DType::f32, DType::i32, DType::boolean})
+        if (type != DType::undefined && allowed(type) && (whole || is_float(type)))
+            return type;
+    return first;
+}
+
+/// A Reshape's target with symbolic dimensions as 0 (copy it) or, once, as -1 (what is left).
+Term reshape_target(const ir::Shape& input, const Term& target) {
+    Term::List items = target.as_list();
+    bool inferred = std::ranges::count(items, Term::integer(-1)) > 0;
+    bool may_be_empty = false;
+    for (std::size_t i = 0; i < items.size(); ++i) {
+        if (!items[i].is(Kind::symbolic))
+            continue;
+        const ir::Dim dim = items[i].as_dim();
+        if (i < input.rank() && input[i] == dim) {
+            items[i] = Term::integer(0);
+            may_be_empty |= cat(dim).find('?') != std::string::npos;
+        } else if (std::exchange(inferred, true)) {
+            fail<Refusal>("the shape ", target, " cannot be written with 0 and one -1");
+        } else {
+            items[i] = Term::integer(-1);
+        }
+    }
+    // A size that depends on the data may well be 0, and then -1 could stand for anything.
+    if (inferred && may_be_empty)
+        fail<Refusal>("the shape ", target, " may be empty, so it cannot be written with -1");
+    return Term::list(std::move(items));
+}
+
+ValueId input_value(Site& site, ir::Op op, const Term::List& inputs, std::size_t index) {
+    const Term& term = inputs[index];
+    if (term.is(Kind::absent))
+        return {};
+    if (term.is(Kind::value))
+        return {term.as_value()};
+    const bool is_target = index == 1 && op.is("Reshape") && term.is(Kind::list) && inputs[0].is(Kind::value);
+    return site.graph.add_constant(
+        term_tensor(is_target ? reshape_target(site.value(inputs[0]).facts.shape, term) : term,
+                    type_beside(site, op, inputs, index)));
+}
+
+/// `..c`: its attributes, and its inputs past those given.
+void copy_rest(const Site& site, NodeId source, ir::Node& node, Term::List& inputs) {
+    const ir::Node& original = site.graph[source];
+    if (!original.bodies.empty())
+        fail<Refusal>("a rule cannot copy the bodies of ", original.op);
+    const schema::Schema* definition = schema::find(node.op);
+    for (const auto& [name, value] : original.attributes)
+        if (original.op == node.op || definition == nullptr || definition->attribute(name) != nullptr ||
+            !has_default(site.graph, site.setting.rules->program, source, name))
+            node.attributes.set(name, value);
+    for (std::size_t i = inputs.size(); i < original.inputs().size(); ++i)
+        inputs.push_back(original.input(i) ? Term::value(original.input(i).index) : Term());
+}
+
+void check_attributes(const ir::Node& node) {
+    const schema::Schema* definition = schema::find(node.op);
+    if (definition == nullptr || node.legacy)
+        return;
+    for (const auto& entry : node.attributes)
+        if (definition->attribute(entry.name) == nullptr)
+            fail<Refusal>(node.op, " has no attribute ", quote(entry.name));
+    for (const schema::AttributeSchema& attribute : definition->attributes)
+        if (attribute.required && attribute.kind != ir::AttributeKind::graph && !node.attributes.has(attribute.name))
+            fail<Refusal>(node.op, " needs the attribute ", quote(attribute.name));
+}
+
+std::size_t output_count(const Site& site, const ir::Node& node, std::span<const ValueId> operands) {
+    std::vector<const ir::Facts*> facts;
+    facts.reserve(operands.size());
+    for (const ValueId operand : operands)
+        facts.push_back(operand ? &site.graph[operand].facts : nullptr);
+    try {
+        return std::max<std::size_t>(1, ops::implied_outputs(node.op, node.attributes, facts));
+    } catch (const TypeError& error) {
+        fail<Refusal>("the new ", node.op, " is ill-typed: ", error.what());
+    }
+}
+
+void copy_facts(ir::Graph& graph, ValueId from, ValueId to) {
+    const ir::Facts& source = graph[from].facts;
+    ir::Facts& facts = graph[to].facts;
+    facts.kind = source.kind;
+    facts.dtype = source.dtype;
+    facts.shape = source.shape;
+}
+
+Term make_custom(Site& site, const core::CustomOp& custom, ir::Node node, const std::vector<ValueId>& operands) {
+    if (operands.size() != custom.inputs.size() || std::ranges::count(operands, ValueId{}) > 0)
+        fail<Refusal>(custom.op, " takes ", custom.inputs.size(), " inputs");
+    if (custom.body)
+        node.callee = define_function(site, custom, node, operands);
+    node.outputs.resize(1);
+    const ValueId result = add_node(site, std::move(node), operands)[0];
+    if (!custom.body)
+        copy_facts(site.graph, operands[custom.like], result);
+    return Term::value(result.index);
+}
+
+} // namespace
+
+std::vector<ValueId> add_node(Site& site, ir::Node node, std::vector<ValueId> operands) {
+    ir::Graph& graph = site.graph;
+    check_attributes(node);
+    std::optional<std::uint32_t> position;
+    if (const ir::Node* root = site.roots.empty() ? nullptr : graph.producer(site.roots[0]))
+        position = root->position;
+    const NodeId id = graph.add_copy(std::move(node), std::move(operands), position);
+    try {
+        ops::infer(graph, id);
+    } catch (const TypeError& error) {
+        fail<Refusal>("the new ", graph[id].op, " is ill-typed: ", error.what());
+    }
+    std::vector<ValueId> outputs = graph[id].outputs;
+    const std::vector<Tensor> tensors =
+        rewriting::evaluate_constant(graph, id, max_growth * rewriting::constant_bytes(graph, id));
+    if (tensors.empty())
+        return outputs;
+    graph.remove(id);
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+        outputs[i] = graph.add_constant(tensors[i]);
+    if (outputs.size() > 1)
+        site.evaluated.push_back(outputs);
+    return outputs;
+}
+
+Term make_node(Site& site, const detail::NewNode& spec) {
+    ir::Node node{.op = spec.op.as_op()};
+    Term::List inputs = Scope::list(spec.inputs).as_list();
+    NodeId like;
+    if (!spec.like.is(Kind::absent)) {
+        like = site.value(spec.like).producer;
+        if (!like || site.graph[like].legacy)
+            fail<Refusal>("'..' needs a node to copy from");
+        copy_rest(site, like, node, inputs);
+    }
+    for (const auto& [name, term] : spec.attributes)
+        write_attribute(site, node.op, name, term, node.attributes);
+    while (!inputs.empty() && inputs.back().is(Kind::absent))
+        inputs.pop_back();
+    std::vector<ValueId> operands(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+        operands[i] = input_value(site, node.op, inputs, i);
+
+    if (const core::CustomOp* custom = find_custom(site.setting.rules->program, node.op))
+        return make_custom(site, *custom, std::move(node), operands);
+    node.outputs.resize(output_count(site, node, operands));
+    if (like && site.graph[like].op == node.op) {
+        node.callee = site.graph[like].callee;
+        if (!node.op.is("Split"))
+            node.outputs.resize(site.graph[like].outputs.size());
+    }
+    return Term::value(add_node(site, std::move(node), std::move(operands))[0].index);
+}
+
+std::vector<ValueId> outputs_of(const Site& site, const Term& term) {
+    const ValueId value{term.as_value()};
+    if (const ir::Node* node = site.graph.producer(value))
+        return node->outputs;
+    for (const std::vector<ValueId>& outputs : site.evaluated)
+        if (outputs[0] == value)
+            return outputs;
+    return {value};
+}
+
+std::vector<NodeId> cone(const ir::Graph& graph, std::span<const ValueId> values, std::span<const NodeId> subset) {
+    std::vector<NodeId> sorted;
+    std::vector<bool> seen(subset.size());
+    std::vector<ir::Use> stack;
+    const auto visit = [&](ValueId value) {
+        const NodeId node = value ? graph[value].producer : NodeId{};
+        const auto at = std::ranges::lower_bound(subset, node);
+        const auto index = static_cast<std::size_t>(at - subset.begin());
+        if (at != subset.end() && *at == node && !seen[index]) {
+            seen[index] = true;
+            stack.push_back({node, 0});
+        }
+    };
+    for (const ValueId value : values) {
+        visit(value);
+        while (!stack.empty()) {
+            const auto& operands = graph[stack.back().node].operands;
+            if (stack.back().operand < operands.size()) {
+                visit(operands[stack.back().operand++]);
+            } else {
+                sorted.push_back(stack.back().node);
+                stack.pop_back();
+            }
+        }
+    }
+    return sorted;
+}
+
+Term rebuild(Site& site, ValueId out, ValueId from, ValueId to) {
+    std::map<ValueId, ValueId> copies{{from, to}};
+    for (const NodeId id : cone(site.graph, {&out, 1}, site.matched())) {
+        ir::Node node = site.graph[id];
+        std::vector<ValueId> operands = node.operands;
+        for (ValueId& operand : operands)
+            if (const auto at = copies.find(operand); at != copies.end())
+                operand = at->second;
+        if (operands == node.operands)
+            continue;
+        const std::vector<ValueId> before = node.outputs;
+        const std::vector<ValueId> after = add_node(site, std::move(node), std::move(operands));
+        for (std::size_t i = 0; i < before.size(); ++i)
+            copies.emplace(before[i], after[i]);
+    }
+    const auto at = copies.find(out);
+    if (at == copies.end())
+        fail<Refusal>("no matched nodes lead from ", quote(site.graph[from].name), " to ", quote(site.graph[out].name));
+    return Term::value(at->second.index);
+}
+
+} // namespace reweave::matching

@@ -1,0 +1,234 @@
+#include "match/attributes.hpp"
+#include "match/build.hpp"
+#include "match/builtins.hpp"
+#include "match/refusal.hpp"
+#include "ops/infer.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+namespace reweave::matching {
+namespace {
+
+using core::Fn;
+using ir::ValueId;
+using Kind = Term::Kind;
+
+ValueId id_of(const Term& term) {
+    return {term.as_value()};
+}
+
+Term dim_list(std::span<const ir::Dim> dims) {
+    Term::List items(dims.size());
+    std::ranges::transform(dims, items.begin(), Term::dim);
+    return Term::list(std::move(items));
+}
+
+const ir::Shape& ranked_shape(const ir::Value& value) {
+    if (value.facts.kind != ir::Facts::Kind::tensor || !value.facts.shape.has_rank())
+        fail<Refusal>("the rank of ", quote(value.name), " is unknown");
+    return value.facts.shape;
+}
+
+DType known_dtype(const ir::Value& value) {
+    if (value.facts.dtype == DType::undefined)
+        fail<Refusal>("the element type of ", quote(value.name), " is unknown");
+    return value.facts.dtype;
+}
+
+ir::NodeId node_of(const Site& site, const Term& term) {
+    const ir::Value& value = site.value(term);
+    if (!value.producer || site.graph[value.producer].legacy)
+        fail<Refusal>(quote(value.name), " is not made by a node that rules can read");
+    return value.producer;
+}
+
+/// The numbers in a constant, or the symbolic ones in a value that is computed from shapes.
+Term elements(const ir::Value& value) {
+    const Tensor& tensor = value.facts.constant;
+    if (!tensor && value.facts.elements)
+        return dim_list(*value.facts.elements);
+    if (!tensor || !is_plain(tensor.dtype()) || tensor.size() > max_list)
+        fail<Refusal>("the elements of ", quote(value.name), " are unknown");
+    Term::List items(tensor.size());
+    for (std::size_t i = 0; i < items.size(); ++i)
+        items[i] = element_term(tensor, i);
+    return Term::list(std::move(items));
+}
+
+Term ints(const ir::Value& value) {
+    if (is_float(value.facts.dtype))
+        fail<Refusal>(quote(value.name), " does not hold integers");
+    return elements(value);
+}
+
+Term only_element(const ir::Value& value) {
+    if (ir::product(ranked_shape(value).dims()) != 1)
+        fail<Refusal>(quote(value.name), " is not a scalar");
+    return elements(value).as_list().at(0);
+}
+
+/// The bits of precision of a float type; the magnitude bits of any other.
+int precision(DType type) {
+    switch (type) {
+    case DType::bf16: return 8;
+    case DType::f16: return 11;
+    case DType::f32: return 24;
+    case DType::f64: return 53;
+    case DType::boolean: return 1;
+    default: return static_cast<int>(size_of(type)) * 8 - (is_signed(type) ? 1 : 0);
+    }
+}
+
+bool near(const Site& site, const Term& term, double wanted) {
+    double tolerance = 1e-5;
+    const auto close = [&](double actual) {
+        return actual == wanted || (std::isfinite(wanted) && std::abs(actual - wanted) <= tolerance * std::abs(wanted));
+    };
+    if (!term.is(Kind::value))
+        return close(term.as_real());
+    const Tensor& tensor = site.value(term).facts.constant;
+    if (!tensor || !is_plain(tensor.dtype()))
+        fail<Refusal>(quote(site.value(term).name), " is not a constant");
+    if (is_float(tensor.dtype()))
+        tolerance = std::max(tolerance, std::ldexp(1.0, 1 - precision(tensor.dtype())));
+    for (std::size_t i = 0; i < tensor.size(); ++i)
+        if (!close(tensor.double_at(i)))
+            return false;
+    return tensor.size() > 0;
+}
+
+bool lossless(const ir::Graph& graph, ValueId value, DType to) {
+    const DType from = known_dtype(graph[value]);
+    if (from == to || !is_plain(from) || !is_plain(to))
+        return from == to;
+    const bool wider = is_float(from)
+                           ? is_float(to) && size_of(to) > size_of(from)
+                           : precision(to) >= precision(from) && (!is_signed(from) || is_signed(to) || is_float(to));
+    if (wider)
+        return true;
+    const ops::Range range = ops::value_range(graph, value);
+    if (!range.integral || (range.may_be_nan && !is_float(to)))
+        return false;
+    // Bounds are doubles, which are exact only this far.
+    const double limit = std::ldexp(1.0, std::min(precision(to), 52));
+    return range.max <= (is_float(to) ? limit : limit - 1) && range.min >= (is_signed(to) || is_float(to) ? -limit : 0);
+}
+
+/// Walks down from `top`: all that it reaches must end in `root`. O(the region).
+bool sealed(const Site& site, ValueId root, ValueId top) {
+    const ir::Graph& graph = site.graph;
+    const ir::NodeId last = graph[root].producer;
+    if (root == top || !last)
+        return root == top;
+    std::vector<ValueId> pending{top};
+    std::unordered_set<std::uint32_t> seen{last.index};
+    const auto is_read = [&](ValueId value) {
+        return graph[value].is_output() ||
+               std::ranges::any_of(graph[value].uses, [&](ir::Use use) { return !site.is_new(use.node); });
+    };
+    while (!pending.empty()) {
+        const ir::Value& value = graph[pending.back()];
+        pending.pop_back();
+        if (value.is_output())
+            return false;
+        for (const ir::Use use : value.uses) {
+            if (site.is_new(use.node) || !seen.insert(use.node.index).second)
+                continue;
+            const ir::Node& user = graph[use.node];
+            if (user.position > graph[last].position || std::ranges::none_of(user.outputs, is_read))
+                return false;
+            pending.insert(pending.end(), user.outputs.begin(), user.outputs.end());
+        }
+    }
+    return is_read(top);
+}
+
+Term use_count(const Site& site, const ir::Value& value) {
+    const auto old = std::ranges::count_if(value.uses, [&](ir::Use use) { return !site.is_new(use.node); });
+    return Term::integer(old + value.output_count);
+}
+
+const std::string& key_of(const Site& site, const Term& key) {
+    return key.is(Kind::value) ? site.value(key).name : key.as_string();
+}
+
+Term entry(const Term& table, std::string_view key) {
+    const Term* found = table.find(key);
+    if (found == nullptr)
+        fail<Refusal>("the table has no entry ", quote(key));
+    return *found;
+}
+
+Term bound(const Site& site, const Term& term, Fn fn) {
+    if (term.is(Kind::table))
+        return entry(term, fn == Fn::lowest ? "min" : "max");
+    const ops::Range range = ops::value_range(site.graph, id_of(term));
+    return Term::real(fn == Fn::lowest ? range.min : range.max);
+}
+
+Term output_list(const Site& site, const Term& term) {
+    Term::List items;
+    for (const ValueId output : outputs_of(site, term))
+        items.push_back(Term::value(output.index));
+    return Term::list(std::move(items));
+}
+
+Term arithmetic(Site& site, Fn fn, std::span<const Term> operands) {
+    if (std::ranges::none_of(operands, [](const Term& term) { return term.is(Kind::value); }))
+        return apply_to_data(fn, operands);
+    const char* name = fn == Fn::add        ? "Add"
+                       : fn == Fn::subtract ? "Sub"
+                       : fn == Fn::multiply ? "Mul"
+                       : fn == Fn::divide   ? "Div"
+                                            : "Neg";
+    detail::NewNode node{Scope::op(name)};
+    for (const Term& operand : operands)
+        node.inputs.push_back({operand});
+    return make_node(site, node);
+}
+
+} // namespace
+
+Term apply_builtin(Site& site, Fn fn, std::span<const Term> x) {
+    switch (fn) {
+    case Fn::add:
+    case Fn::subtract:
+    case Fn::multiply:
+    case Fn::divide:
+    case Fn::negate: return arithmetic(site, fn, x);
+    case Fn::index: return x[0].is(Kind::table) ? entry(x[0], key_of(site, x[1])) : apply_to_data(fn, x);
+    case Fn::has: return Term::boolean(x[0].find(key_of(site, x[1])) != nullptr);
+    case Fn::output: return apply_to_data(Fn::index, Term::List{output_list(site, x[0]), x[1]});
+    case Fn::outputs: return output_list(site, x[0]);
+    case Fn::rebuild: return rebuild(site, id_of(x[0]), id_of(x[1]), id_of(x[2]));
+    case Fn::field:
+        if (x[0].is(Kind::table))
+            return entry(x[0], x[1].as_string());
+        return read_attribute(site.graph, site.setting.rules->program, node_of(site, x[0]), x[1].as_string());
+    case Fn::dtype: return Term::dtype(known_dtype(site.value(x[0])));
+    case Fn::rank: return Term::integer(static_cast<std::int64_t>(ranked_shape(site.value(x[0])).rank()));
+    case Fn::shape: return dim_list(ranked_shape(site.value(x[0])).dims());
+    case Fn::uses: return use_count(site, site.value(x[0]));
+    case Fn::name: return Term::string(site.value(x[0]).name);
+    case Fn::is_output: return Term::boolean(site.value(x[0]).is_output());
+    case Fn::lowest:
+    case Fn::highest: return bound(site, x[0], fn);
+    case Fn::op: return Term::op(site.graph[node_of(site, x[0])].op);
+    case Fn::value: return only_element(site.value(x[0]));
+    case Fn::ints: return ints(site.value(x[0]));
+    case Fn::floats: return elements(site.value(x[0]));
+    case Fn::axes: return apply_to_data(fn, Term::List{x[0].is(Kind::value) ? ints(site.value(x[0])) : x[0], x[1]});
+    case Fn::near: return Term::boolean(near(site, x[0], x[1].as_real()));
+    case Fn::lossless: return Term::boolean(lossless(site.graph, id_of(x[0]), x[1].as_dtype()));
+    case Fn::sealed: return Term::boolean(sealed(site, id_of(x[0]), id_of(x[1])));
+    case Fn::is_const: return Term::boolean(x[0].is(Kind::value) && site.value(x[0]).facts.constant);
+    case Fn::constant: return Term::value(site.graph.add_constant(term_tensor(x[1], x[0].as_dtype())).index);
+    case Fn::opset: return Term::integer(site.setting.opset);
+    case Fn::outline: return outline(site, ir::Op(x[1].as_string(), x[0].as_string()));
+    default: return apply_to_data(fn, x);
+    }
+}
+
+} // namespace reweave::matching

@@ -1,0 +1,151 @@
+// The model-local functions that `outline` and `op` make.
+//
+// A function is built for one use, with its types and attribute values filled in, and then shared
+// with any equal one. Different functions of one name are ONNX overloads of each other.
+#include "match/attributes.hpp"
+#include "match/build.hpp"
+#include "match/interpreter.hpp"
+#include "match/refusal.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace reweave::matching {
+namespace {
+
+using ir::NodeId;
+using ir::ValueId;
+
+bool same_body(const ir::Graph& a, const ir::Graph& b) {
+    if (a.inputs().size() != b.inputs().size() || a.outputs().size() != b.outputs().size() ||
+        a.node_count() != b.node_count())
+        return false;
+    std::vector<ValueId> twin(a.value_limit());
+    const auto pair_up = [&](std::span<const ValueId> x, std::span<const ValueId> y) {
+        for (std::size_t i = 0; i < x.size(); ++i)
+            twin[x[i].index] = y[i];
+    };
+    const auto same = [&](ValueId x, ValueId y) {
+        if (!x || !y)
+            return x == y;
+        return a[x].facts.constant ? a[x].facts.constant == b[y].facts.constant : twin[x.index] == y;
+    };
+    pair_up(a.inputs(), b.inputs());
+    const std::vector<NodeId> first = a.order();
+    const std::vector<NodeId> second = b.order();
+    for (std::size_t i = 0; i < first.size(); ++i) {
+        const ir::Node& x = a[first[i]];
+        const ir::Node& y = b[second[i]];
+        if (x.op != y.op || x.attributes != y.attributes || x.callee != y.callee || x.legacy != y.legacy ||
+            !x.bodies.empty() || x.outputs.size() != y.outputs.size() ||
+            !std::ranges::equal(x.operands, y.operands, same))
+            return false;
+        pair_up(x.outputs, y.outputs);
+    }
+    return std::ranges::equal(a.outputs(), b.outputs(), same, &ir::Graph::Output::value, &ir::Graph::Output::value);
+}
+
+std::shared_ptr<const ir::Function> share(const Setting& setting, ir::Function function) {
+    auto& known = *setting.functions;
+    // One that only this list holds was made for a rewrite that did not happen.
+    std::erase_if(known, [](const auto& other) { return other.use_count() == 1; });
+    std::vector<std::string> taken;
+    for (const auto& other : known) {
+        if (other->op != function.op)
+            continue;
+        if (other->defaults == function.defaults && same_body(other->body, function.body))
+            return other;
+        taken.push_back(other->overload);
+    }
+    for (int number = 2; std::ranges::count(taken, function.overload) > 0; ++number)
+        function.overload = cat(number);
+    return known.emplace_back(std::make_shared<const ir::Function>(std::move(function)));
+}
+
+ValueId add_parameter(ir::Graph& body, std::string name, ir::Facts facts) {
+    facts.constant = {};
+    facts.elements = {};
+    return body.add_input(std::move(name), std::move(facts));
+}
+
+/// Axes, shapes and bounds stay inside: an older opset needs them as attributes.
+bool stays_inside(const Tensor& constant) {
+    return constant &&
+           (constant.rank() == 0 || (constant.rank() == 1 && is_integer(constant.dtype()) && constant.size() <= 64));
+}
+
+} // namespace
+
+Term outline(Site& site, ir::Op op) {
+    const ir::Graph& graph = site.graph;
+    ir::Function function{.op = op, .body = ir::Graph(op.hash())};
+    std::vector<ValueId> arguments;
+    std::map<ValueId, ValueId> inner{{{}, {}}};
+    const auto inner_value = [&](ValueId value) {
+        const auto [at, fresh] = inner.try_emplace(value);
+        if (fresh && stays_inside(graph[value].facts.constant)) {
+            at->second = function.body.add_constant(graph[value].facts.constant);
+        } else if (fresh) {
+            at->second = add_parameter(function.body, cat("input_", arguments.size()), graph[value].facts);
+            arguments.push_back(value);
+        }
+        return at->second;
+    };
+    for (const NodeId id : cone(graph, site.roots, site.matched())) {
+        std::vector<ValueId> operands(graph[id].operands.size());
+        std::ranges::transform(graph[id].operands, operands.begin(), inner_value);
+        const NodeId copy = function.body.add_copy(graph[id], std::move(operands));
+        for (std::size_t i = 0; i < graph[id].outputs.size(); ++i) {
+            const ValueId output = inner[graph[id].outputs[i]] = function.body[copy].outputs[i];
+            function.body[output].facts = graph[graph[id].outputs[i]].facts;
+            function.body[output].name = graph[graph[id].outputs[i]].name;
+        }
+    }
+    if (function.body.node_count() == 0)
+        fail<Refusal>("there is no matched node to outline");
+    for (std::size_t i = 0; i < site.roots.size(); ++i)
+        function.body.add_output(inner_value(site.roots[i]), cat("output_", i));
+
+    ir::Node call{.op = op,
+                  .outputs = std::vector<ValueId>(site.roots.size()),
+                  .callee = share(site.setting, std::move(function))};
+    const std::vector<ValueId> outputs = add_node(site, std::move(call), std::move(arguments));
+    for (std::size_t i = 0; i < outputs.size(); ++i) { // the same nodes give the same shapes
+        ir::Facts& facts = site.graph[outputs[i]].facts;
+        facts.kind = graph[site.roots[i]].facts.kind;
+        facts.dtype = graph[site.roots[i]].facts.dtype;
+        facts.shape = graph[site.roots[i]].facts.shape;
+    }
+    return Term::value(outputs[0].index);
+}
+
+std::shared_ptr<const ir::Function> define_function(const Site& site, const core::CustomOp& custom,
+                                                    const ir::Node& call, std::span<const ValueId> inputs) {
+    const Compiled& rules = *site.setting.rules;
+    ir::Function function{.op = custom.op, .body = ir::Graph(custom.op.hash())};
+    ir::Graph& body = function.body;
+    Site inside{.graph = body, .setting = site.setting, .start = body.checkpoint(), .nesting = site.nesting + 1};
+    if (inside.nesting > rules.program.ops.size())
+        fail("the op ", quote(custom.op.name()), " is defined by itself");
+    Scope scope(inside, custom.slot_count);
+    Slot slot = 0;
+    for (; slot < inputs.size(); ++slot)
+        scope[slot] = Term::value(add_parameter(body, custom.inputs[slot], site.graph[inputs[slot]].facts).index);
+
+    const NodeId reader = body.add_copy(call, {});
+    for (const core::Parameter& attribute : custom.attributes) {
+        scope[slot++] = read_attribute(body, rules.program, reader, attribute.name);
+        if (attribute.fallback.is(Term::Kind::absent))
+            function.required.push_back(attribute.name);
+        write_attribute(site, custom.op, attribute.name, attribute.fallback, function.defaults);
+    }
+    body.remove(reader);
+
+    const auto index = static_cast<std::size_t>(&custom - rules.program.ops.data());
+    const Term result = rules.code.ops.empty() ? evaluate(*custom.body, scope) : rules.code.ops[index](scope);
+    body.add_output({result.as_value()}, "result");
+    body.remove_dead();
+    return share(site.setting, std::move(function));
+}
+
+} // namespace reweave::matching

@@ -1,0 +1,182 @@
+// Recursion here follows the nesting of the source, which the compiler and the file reader bound.
+#include "match/interpreter.hpp"
+
+#include "match/site.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+
+namespace reweave::matching {
+namespace {
+
+using core::Expression;
+using core::Pattern;
+using detail::Matcher;
+using detail::Subpattern;
+using detail::ValueIndex;
+
+Subpattern part(const core::Input& input) {
+    return {.pattern = &input.pattern};
+}
+
+Rows constrain(Matcher& m, Rows rows, const core::Operand& operand, const Term& term) {
+    if (operand.slot != core::no_slot)
+        return m.both(rows, m.bind(operand.slot, term));
+    return operand.literal.is(Term::Kind::absent) || Matcher::fits(term, operand.literal) ? rows : nullptr;
+}
+
+Rows match_constraint(Matcher& m, const Pattern& pattern, ValueIndex value) {
+    if ((pattern.constant && !m.is_const(value)) || (pattern.scalar && !m.is_scalar(value)) ||
+        (pattern.types != 0 && !m.has_type(value, pattern.types)) ||
+        (pattern.dims && !m.has_rank(value, pattern.dims->size())))
+        return nullptr;
+    Rows rows = Matcher::always();
+    for (std::size_t axis = 0; pattern.dims && axis < pattern.dims->size(); ++axis)
+        rows = constrain(m, rows, (*pattern.dims)[axis], m.dim(value, axis));
+    return rows;
+}
+
+Rows match_inputs(Matcher& m, const Pattern& pattern, ValueIndex value) {
+    if (!has_plain_inputs(pattern)) {
+        std::vector<detail::InputPattern> inputs;
+        inputs.reserve(pattern.inputs.size());
+        for (const core::Input& input : pattern.inputs)
+            inputs.push_back({part(input), static_cast<detail::Arity>(input.arity), input.collects, input.count});
+        return m.inputs(value, inputs, pattern.open_inputs);
+    }
+    Rows rows = Matcher::always();
+    for (std::size_t i = 0; i < pattern.inputs.size(); ++i)
+        rows = m.both(rows, part(pattern.inputs[i]), m.input(value, i));
+    if (pattern.inputs.size() == 2 && m.input(value, 0) != m.input(value, 1) &&
+        std::ranges::any_of(pattern.swappable, [&](ir::Op op) { return m.is_op(value, op.name()); }))
+        rows = m.either(rows, m.both(m.match(part(pattern.inputs[0]), m.input(value, 1)), part(pattern.inputs[1]),
+                                     m.input(value, 0)));
+    return rows;
+}
+
+Rows match_node(Matcher& m, const Pattern& pattern, ValueIndex value) {
+    if (!pattern.open_attributes) {
+        std::vector<std::string_view> named;
+        named.reserve(pattern.attributes.size());
+        for (const Pattern::Attribute& attribute : pattern.attributes)
+            named.emplace_back(attribute.name);
+        if (!m.has_defaults(value, named))
+            return nullptr;
+    }
+    Rows rows = m.node(value);
+    for (const Pattern::Attribute& attribute : pattern.attributes)
+        rows = constrain(m, rows, attribute.operand, m.attribute(value, attribute.name));
+    return rows == nullptr ? nullptr : m.both(rows, match_inputs(m, pattern, value));
+}
+
+Rows match_call(Matcher& m, const Pattern& pattern, ValueIndex value) {
+    std::vector<detail::Argument> arguments;
+    arguments.reserve(pattern.inputs.size());
+    for (const core::Input& input : pattern.inputs)
+        arguments.push_back({part(input), input.arity == core::Input::Arity::optional,
+                             input.pattern.kind == Pattern::Kind::variable ? input.pattern.slot : core::no_slot});
+    return m.call(pattern.definition, value, arguments);
+}
+
+Rows match_regrouped(Matcher& m, const Pattern& pattern, ValueIndex value) {
+    std::vector<Subpattern> leaves(pattern.inputs.size());
+    std::ranges::transform(pattern.inputs, leaves.begin(), part);
+    return m.regrouped(value, pattern.ops.ops.at(0).name(), !pattern.swappable.empty(), pattern.level, leaves);
+}
+
+std::vector<detail::Part> parts(std::span<const Expression> expressions, Scope& scope) {
+    std::vector<detail::Part> result;
+    result.reserve(expressions.size());
+    for (const Expression& expression : expressions)
+        result.push_back({evaluate(expression, scope), expression.spread});
+    return result;
+}
+
+Term evaluate_node(const Expression& expression, Scope& scope) {
+    const std::span<const Expression> operands = expression.operands;
+    const std::size_t first_attribute = operands.size() - expression.names.size();
+    detail::NewNode node{evaluate(operands[0], scope), evaluate(operands[1], scope),
+                         parts(operands.subspan(2, first_attribute - 2), scope)};
+    for (std::size_t i = 0; i < expression.names.size(); ++i)
+        node.attributes.push_back({expression.names[i], evaluate(operands[first_attribute + i], scope)});
+    return scope.node(node);
+}
+
+} // namespace
+
+bool has_plain_inputs(const Pattern& pattern) {
+    return std::ranges::all_of(pattern.inputs,
+                               [](const core::Input& input) { return input.arity == core::Input::Arity::one; });
+}
+
+Rows match_pattern(Matcher& m, const Pattern& pattern, ValueIndex value) {
+    if (!m.has_item(value, pattern.item))
+        return nullptr;
+    Rows rows = nullptr;
+    switch (pattern.kind) {
+    case Pattern::Kind::any: return Matcher::always();
+    case Pattern::Kind::variable: return m.bind(pattern.slot, value);
+    case Pattern::Kind::constraint: return match_constraint(m, pattern, value);
+    case Pattern::Kind::literal: return m.equals(value, pattern.literal) ? Matcher::always() : nullptr;
+    case Pattern::Kind::node: return match_node(m, pattern, value);
+    case Pattern::Kind::call: return match_call(m, pattern, value);
+    case Pattern::Kind::regrouped: return match_regrouped(m, pattern, value);
+    case Pattern::Kind::both:
+        rows = Matcher::always();
+        for (const core::Input& input : pattern.inputs)
+            rows = m.both(rows, part(input), value);
+        break;
+    case Pattern::Kind::either:
+        for (const core::Input& input : pattern.inputs)
+            rows = m.either(rows, match_pattern(m, input.pattern, value));
+        break;
+    }
+    return rows;
+}
+
+Term evaluate(const Expression& expression, Scope& scope) {
+    const auto& operands = expression.operands;
+    const auto later = [&](std::size_t index) -> Scope::Thunk {
+        if (index >= operands.size())
+            return {};
+        return [&scope, operand = &operands[index]] { return evaluate(*operand, scope); };
+    };
+    switch (expression.kind) {
+    case Expression::Kind::literal: return expression.literal;
+    case Expression::Kind::variable: return scope[expression.index];
+    case Expression::Kind::parameter: return scope.parameter(expression.index);
+    case Expression::Kind::conditional:
+        return evaluate(operands[evaluate(operands[0], scope).as_bool() ? 1 : 2], scope);
+    case Expression::Kind::otherwise: return Scope::otherwise(evaluate(operands[0], scope), later(1));
+    case Expression::Kind::provable: return Scope::provable(later(0));
+    case Expression::Kind::list: return Scope::list(parts(operands, scope));
+    case Expression::Kind::comprehension:
+        return scope.comprehension(evaluate(operands[0], scope), expression.slots, later(1), later(2));
+    case Expression::Kind::node: return evaluate_node(expression, scope);
+    case Expression::Kind::external:
+        fail("the extern fn ", quote(scope.site().setting.rules->program.externs[expression.index].name),
+             " exists only in a C++ program that links these rules; see 'reweave compile --emit cpp'");
+    case Expression::Kind::builtin: break;
+    }
+    Term::List terms;
+    terms.reserve(operands.size());
+    for (const Expression& operand : operands)
+        terms.push_back(evaluate(operand, scope));
+    return scope.apply(expression.fn, terms);
+}
+
+bool run_step(const core::Step& step, Scope& scope) {
+    Term result = evaluate(step.expression, scope);
+    if (step.slot == core::no_slot)
+        return result.as_bool();
+    scope[step.slot] = std::move(result);
+    return true;
+}
+
+std::vector<detail::Part> run_results(const Compiled& rules, std::size_t rule, Scope& scope) {
+    if (rule < rules.code.rules.size())
+        return rules.code.rules[rule](scope);
+    return parts(rules.program.rules[rule].results, scope);
+}
+
+} // namespace reweave::matching

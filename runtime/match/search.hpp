@@ -1,0 +1,79 @@
+// Finds the matches of one rule set in one graph.
+//
+// The automaton's labels say where a pattern may match. From there a top-down pass computes the set
+// of all assignments that do, so no order of alternatives or operands can hide one. Named patterns
+// are tabled by definition and value, which keeps that polynomial.
+#pragma once
+
+#include "match/labels.hpp"
+#include "match/site.hpp"
+
+namespace reweave::matching {
+
+/// An assignment that fits the patterns; its `where` steps have not been run.
+struct Candidate {
+    Row row;
+    std::span<const ir::ValueId> roots;
+};
+
+class Search {
+  public:
+    /// `definitions` are those that will be looked for; `Labels::entries_at` indexes them.
+    Search(ir::Graph& graph, const Setting& setting, std::span<const std::uint32_t> definitions);
+
+    /// With `root` as the first root, best first. They last until `forget`.
+    std::span<const Candidate> candidates(std::uint32_t definition, ir::ValueId root);
+    /// To be called when the graph has changed.
+    void forget();
+    /// Forgets, unless that would lose tabled work.
+    void trim() {
+        if (tabled_.empty())
+            store.clear();
+    }
+
+    [[nodiscard]] Site site(const Candidate& candidate);
+    /// The candidate's variables at `site`, with the steps not yet run.
+    [[nodiscard]] Scope scope(std::uint32_t definition, const Row& row, Site& site) const;
+    /// Runs the steps: whether every `where` holds.
+    bool passes(std::uint32_t definition, Scope& scope) const;
+
+    /// Any part of a pattern, from outside a match in progress.
+    Rows solve(detail::Subpattern pattern, ir::ValueId value);
+    /// The assignments of a named pattern's parameters, from inside one.
+    Rows table(std::uint32_t definition, ir::ValueId value);
+
+    ir::Graph& graph;
+    const Setting& setting;
+    Labels labels;
+    RowStore store;
+
+  private:
+    struct Entry {
+        std::uint32_t definition;
+        Rows rows;
+        const Entry* next;
+    };
+    struct Goal {
+        std::uint32_t definition;
+        ir::ValueId value;
+    };
+
+    [[nodiscard]] detail::Subpattern root_pattern(std::uint32_t definition, std::size_t root) const;
+    [[nodiscard]] const core::Definition& definition_at(std::uint32_t index) const {
+        return setting.rules->program.definitions[index];
+    }
+    [[nodiscard]] bool precedes(const core::Definition& definition, const Row& a, const Row& b) const;
+    Rows compute(Goal goal);
+    std::vector<ir::ValueId> neighbours(const core::Definition& definition, const Row& row, std::uint32_t item);
+    std::vector<Candidate> add_root(std::uint32_t definition, std::size_t index, const std::vector<Candidate>& partial);
+    std::optional<Candidate> gather_group(std::uint32_t definition, const Candidate& member);
+
+    std::vector<const Entry*> entries_;
+    std::vector<ir::ValueId> tabled_;
+    /// Goals that were too deep for the native stack. While `interrupted_`, no result counts.
+    std::vector<Goal> deferred_;
+    bool interrupted_ = false;
+    std::uint32_t depth_ = 0;
+};
+
+} // namespace reweave::matching

@@ -1,0 +1,45 @@
+// What guards and replacements can see and change, beyond their variables.
+#pragma once
+
+#include "graph/model.hpp"
+#include "match/compiled.hpp"
+#include "match/rows.hpp"
+
+namespace reweave::matching {
+
+/// What stays the same while one rule set works on one model.
+struct Setting {
+    const Compiled* rules = nullptr;
+    std::int64_t opset = 0;
+    Numerics numerics = Numerics::rounding;
+    /// One for each of the program's parameters; absent where there is no value.
+    std::vector<Term> parameters;
+    /// The model's functions and those that rules have made, so that equal ones are shared.
+    std::vector<std::shared_ptr<const ir::Function>>* functions = nullptr;
+};
+
+/// One attempt at one match. New nodes go straight into the graph, after `start`, and are taken
+/// back if the attempt fails.
+struct Site {
+    ir::Graph& graph;
+    const Setting& setting;
+    ir::Graph::Checkpoint start;
+    std::span<const ir::ValueId> roots = {};
+    RowStore* store = nullptr;
+    const Trail* trail = nullptr;
+    /// The outputs of each new node that had several and was evaluated at once.
+    std::vector<std::vector<ir::ValueId>> evaluated = {};
+    /// How many bodies of `op` declarations this is inside.
+    std::size_t nesting = 0;
+    /// The items that comprehensions have visited; nested ones would multiply without a bound.
+    std::int64_t steps = 0;
+
+    [[nodiscard]] bool is_new(ir::NodeId node) const { return node && node.index >= start.nodes; }
+    /// The matched nodes, by id.
+    [[nodiscard]] std::vector<ir::NodeId> matched() const {
+        return store != nullptr ? store->nodes(trail) : std::vector<ir::NodeId>();
+    }
+    [[nodiscard]] const ir::Value& value(const Term& term) const { return graph[ir::ValueId{term.as_value()}]; }
+};
+
+} // namespace reweave::matching

@@ -1,0 +1,289 @@
+// A sweep visits the nodes in dependency order and labels each as it arrives, so the labels below a
+// root are always current. The nodes that a rewrite makes are visited next, and their users come
+// later in the same sweep. Sweeps repeat until one changes nothing; most models take two or three.
+#include "rewrite/engine.hpp"
+
+#include "ops/infer.hpp"
+#include "rewrite/attempt.hpp"
+#include "rewrite/editor.hpp"
+#include "rewrite/settings.hpp"
+#include "rewrite/simplify.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+namespace reweave::rewriting {
+namespace {
+
+using ir::NodeId;
+using ir::ValueId;
+using matching::Search;
+
+struct ActiveSet {
+    matching::Setting setting;
+    /// The selected rules, and their definitions.
+    std::vector<std::uint32_t> rules, definitions;
+    std::vector<std::size_t> fired;
+    bool has_several_roots = false;
+};
+
+struct Held {
+    std::size_t count = 0;
+    std::string reason;
+};
+using HeldRules = std::map<std::string, Held>;
+
+/// What all the graphs of one model share.
+struct Job {
+    const Options& options;
+    Report& report;
+    std::vector<ActiveSet> sets = {};
+    Functions functions = {};
+    HeldRules held = {};
+    double fold_budget = 0;
+    /// The last rules to fire, as a ring.
+    std::vector<const core::Rule*> recent = {};
+    std::size_t rewrites = 0;
+};
+
+bool same_facts(const ir::Facts& a, const ir::Facts& b) {
+    const bool same_elements = a.elements && b.elements ? *a.elements == *b.elements : a.elements == b.elements;
+    return a.dtype == b.dtype && a.shape == b.shape && same_elements && !a.items && !b.items;
+}
+
+class Run {
+  public:
+    Run(Job& job, ir::Graph& graph, Pass pass)
+        : job_(job), graph_(graph), editor_(graph), simplifier_(editor_, job.fold_budget, job.report),
+          first_limit_(pass == Pass::first ? graph.node_limit() : 0), size_(graph.node_count()) {
+        for (const ActiveSet& set : job.sets)
+            searches_.emplace_back(graph, set.setting, set.definitions);
+    }
+
+    void settle() {
+        graph_.remove_dead();
+        for (sweep_ = 0; sweep_ == 0 || changed_; ++sweep_) {
+            // Only a rule that looks at uses, or at several roots, needs another sweep for each step.
+            if (sweep_ > 100 + 4'000'000 / (size_ + 100))
+                never_settles();
+            changed_ = false;
+            held_.clear();
+            sweep();
+        }
+        for (auto& [name, held] : held_)
+            hold(job_.held, name, held.reason, held.count);
+    }
+
+  private:
+    static void hold(HeldRules& rules, const std::string& name, const std::string& reason, std::size_t count) {
+        Held& held = rules[name];
+        // A flag that would help matters more than a guarantee that nothing can change.
+        const bool has_way_out = reason.starts_with("needs --");
+        if (held.count == 0 || (has_way_out && !held.reason.starts_with("needs --")))
+            held = {0, reason};
+        if (has_way_out == held.reason.starts_with("needs --"))
+            held.count += count;
+    }
+
+    void sweep() {
+        for (std::size_t i = 0; i < searches_.size(); ++i)
+            if (job_.sets[i].has_several_roots)
+                searches_[i].labels.label_all();
+        simplifier_.start_sweep();
+        const std::vector<NodeId> order = graph_.order();
+        for (std::size_t i = 0; i < order.size(); ++i) {
+            if (job_.options.progress && i % 256 == 255)
+                job_.options.progress(cat("rewriting: sweep ", sweep_ + 1, ", node ", i, " of ", order.size()));
+            pending_.push_back(order[i]);
+            while (!pending_.empty()) {
+                const NodeId id = pending_.back();
+                pending_.pop_back();
+                if (!graph_[id].removed)
+                    visit(id);
+            }
+        }
+    }
+
+    void visit(NodeId id) {
+        const bool stale = editor_.take_stale(id);
+        if (stale)
+            infer_again(id);
+        if (job_.options.simplify) {
+            const std::uint32_t limit = graph_.node_limit();
+            if (simplifier_.simplify(id))
+                after_change(limit, generation(id));
+            if (graph_[id].removed)
+                return;
+        }
+        if (!graph_[id].bodies.empty() && (stale || sweep_ == 0))
+            rewrite_bodies(id);
+        for (Search& search : searches_)
+            search.labels.label(id);
+        bool fired = false;
+        for (std::size_t set = 0; set < searches_.size(); ++set)
+            for (std::size_t slot = 0; slot < graph_[id].outputs.size(); ++slot)
+                try_rules(set, id, graph_[id].outputs[slot], fired);
+    }
+
+    void infer_again(NodeId id) {
+        const std::vector<ValueId>& outputs = graph_[id].outputs;
+        const auto is_static = [&](ValueId value) { return graph_[value].facts.shape.is_static(); };
+        if (!job_.options.simplify && graph_[id].bodies.empty() && std::ranges::all_of(outputs, is_static))
+            return;
+        std::vector<ir::Facts> before;
+        before.reserve(outputs.size());
+        for (const ValueId output : outputs)
+            before.push_back(graph_[output].facts);
+        try {
+            ops::infer(graph_, id);
+        } catch (const TypeError&) { // it would fail when run, but it may be in a branch that never is
+            return;
+        }
+        for (std::size_t i = 0; i < outputs.size(); ++i)
+            if (!same_facts(before[i], graph_[outputs[i]].facts))
+                editor_.mark_users_stale(outputs[i]);
+    }
+
+    void rewrite_bodies(NodeId id) {
+        const Pass pass = is_first_visit(id) ? Pass::first : Pass::later;
+        for (ir::Body& body : graph_[id].bodies)
+            Run(job_, body.graph, pass).settle();
+        const std::size_t captures = graph_[id].capture_count;
+        editor_.prune_captures(id);
+        if (graph_[id].capture_count != captures)
+            after_change(graph_.node_limit(), 0);
+    }
+
+    [[nodiscard]] bool is_first_visit(NodeId id) const { return sweep_ == 0 && id.index < first_limit_; }
+
+    /// After one rule has fired, a root that survives is still open to the `once` rules.
+    void try_rules(std::size_t set_index, NodeId id, ValueId root, bool& fired) {
+        ActiveSet& set = job_.sets[set_index];
+        for (const std::uint32_t entry : searches_[set_index].labels.entries_at(root)) {
+            if (graph_[id].removed || !graph_[root].is_used())
+                return;
+            const core::Rule& rule = set.setting.rules->program.rules[set.rules[entry]];
+            if (rule.once ? is_first_visit(id) : !fired)
+                fired |= try_rule(set_index, entry, id, root);
+        }
+    }
+
+    bool try_rule(std::size_t set_index, std::uint32_t entry, NodeId id, ValueId root) {
+        ActiveSet& set = job_.sets[set_index];
+        Search& search = searches_[set_index];
+        const core::Rule& rule = set.setting.rules->program.rules[set.rules[entry]];
+        std::string obstacle;
+        for (const matching::Candidate& candidate : search.candidates(rule.definition, root)) {
+            matching::Site site = search.site(candidate);
+            Attempt attempt = attempt_rule(search, set.rules[entry], candidate, site);
+            if (attempt.status == Attempt::Status::ready) {
+                commit(rule, site, attempt.results);
+                ++set.fired[entry];
+                after_change(static_cast<std::uint32_t>(site.start.nodes), generation(id) + 1);
+                return true;
+            }
+            graph_.roll_back(site.start);
+            if (attempt.status == Attempt::Status::held && obstacle.empty())
+                obstacle = std::move(attempt.reason);
+        }
+        if (!obstacle.empty())
+            hold(rule.once ? job_.held : held_, rule.name, obstacle, 1);
+        search.trim();
+        return false;
+    }
+
+    void commit(const core::Rule& rule, const matching::Site& site, std::span<const ValueId> results) {
+        constexpr std::size_t ring = 512;
+        if (job_.recent.size() < ring)
+            job_.recent.push_back(&rule);
+        job_.recent[job_.rewrites++ % ring] = &rule;
+        if (++rewrites_ > 100'000 + 20 * size_)
+            never_settles();
+        if (job_.options.trace)
+            job_.options.trace(cat(rule.name, ": ", describe_rewrite(site, results)));
+        editor_.replace(site.roots, results, site.start);
+    }
+
+    [[nodiscard]] std::uint32_t generation(NodeId id) const {
+        return id.index < generations_.size() ? generations_[id.index] : 0;
+    }
+
+    /// The nodes from `first_new` on are to be visited next.
+    void after_change(std::uint32_t first_new, std::uint32_t generation) {
+        changed_ = true;
+        for (Search& search : searches_)
+            search.forget();
+        if (first_new == graph_.node_limit())
+            return;
+        // A chain of rewrites, each rooted at a node that the last one made, can cross the graph. It
+        // cannot do so again and again.
+        if (generation > 1000 + 2 * size_)
+            never_settles();
+        generations_.resize(graph_.node_limit());
+        for (std::uint32_t index = graph_.node_limit(); index-- > first_new;) {
+            generations_[index] = generation;
+            if (!graph_[NodeId{index}].bodies.empty())
+                editor_.mark_stale({index});
+            pending_.push_back({index});
+        }
+    }
+
+    [[noreturn]] void never_settles() const {
+        std::set<std::string> names;
+        for (std::size_t back = 1; back <= job_.recent.size() / 2; ++back)
+            names.insert(job_.recent[(job_.rewrites - back) % job_.recent.size()]->name);
+        fail("the rules never settle; these keep firing: ", join(names), ". Add a guard, or mark a rule [once]");
+    }
+
+    Job& job_;
+    ir::Graph& graph_;
+    Editor editor_;
+    Simplifier simplifier_;
+    std::deque<Search> searches_;
+    std::vector<NodeId> pending_;
+    std::vector<std::uint32_t> generations_;
+    HeldRules held_;
+    std::uint32_t first_limit_;
+    std::size_t size_, sweep_ = 0, rewrites_ = 0;
+    bool changed_ = false;
+};
+
+ActiveSet activate(const matching::Compiled& rules, const ir::Model& model, const Options& options,
+                   Functions& functions) {
+    ActiveSet set{make_setting(rules, model, options, functions)};
+    for (std::uint32_t i = 0; i < rules.program.rules.size(); ++i) {
+        const core::Rule& rule = rules.program.rules[i];
+        if (rule.law || !is_selected(rule, options))
+            continue;
+        require_runnable(rules, rule.definition, &rule);
+        const core::Definition& definition = rules.program.definitions[rule.definition];
+        set.rules.push_back(i);
+        set.definitions.push_back(rule.definition);
+        set.has_several_roots |=
+            definition.roots.size() > 1 || definition.roots[0].arity == core::Input::Arity::repeated;
+    }
+    set.fired.resize(set.rules.size());
+    return set;
+}
+
+} // namespace
+
+void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options,
+                      Pass pass, Report& report) {
+    Job job{.options = options, .report = report, .functions = model.functions};
+    job.fold_budget = options.simplify ? fold_budget(model.graph) : 0;
+    for (const matching::Compiled* rules : sets)
+        job.sets.push_back(activate(*rules, model, options, job.functions));
+    Run(job, model.graph, pass).settle();
+
+    for (const ActiveSet& set : job.sets)
+        for (std::size_t i = 0; i < set.rules.size(); ++i)
+            if (set.fired[i] > 0)
+                report.fired[set.setting.rules->program.rules[set.rules[i]].name] += set.fired[i];
+    for (const auto& [name, held] : job.held)
+        report.blocked[name] = cat("matched ", held.count, held.count == 1 ? " time; " : " times; ", held.reason);
+}
+
+} // namespace reweave::rewriting

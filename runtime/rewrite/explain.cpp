@@ -1,0 +1,297 @@
+// `match --why`: follows a failed pattern down to the part that fails by itself.
+#include "graph/names.hpp"
+#include "match/attributes.hpp"
+#include "match/interpreter.hpp"
+#include "match/refusal.hpp"
+#include "rewrite/attempt.hpp"
+#include "rewrite/find.hpp"
+#include "rewrite/settings.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace reweave::rewriting {
+namespace {
+
+using core::Pattern;
+using ir::ValueId;
+using matching::Rows;
+using matching::Term;
+using Arity = core::Input::Arity;
+
+struct Failure {
+    /// How many nodes matched on the way. Of several failures, the one that got furthest tells most.
+    int progress = -2;
+    std::string text;
+};
+
+Failure furthest(Failure a, Failure b) {
+    return b.progress > a.progress ? std::move(b) : std::move(a);
+}
+
+class Explainer {
+  public:
+    explicit Explainer(matching::Search& search)
+        : search_(search), graph_(search.graph), program_(search.setting.rules->program) {}
+
+    /// Why a definition with one root has no row at `value`, or none that passes its steps.
+    Failure definition(std::uint32_t index, ValueId value, int progress) {
+        const core::Definition& source = program_.definitions[index];
+        const core::Definition* outer = std::exchange(current_, &source);
+        Failure failure = rows(source.roots[0].pattern, value) == nullptr
+                              ? pattern(source.roots[0].pattern, value, progress)
+                              : Failure{progress + 1, after_patterns(index, value)};
+        current_ = outer;
+        return failure;
+    }
+
+  private:
+    Rows rows(const Pattern& pattern, ValueId value) { return search_.solve({.pattern = &pattern}, value); }
+
+    [[nodiscard]] std::string place(ValueId value) const {
+        const ir::Value& v = graph_[value];
+        if (!v.producer)
+            return cat(quote(v.name), v.facts.constant ? " (a constant)" : " (an input)");
+        const ir::Node& node = graph_[v.producer];
+        return cat(quote(v.name), " (", node.name.empty() ? to_string(node.op) : describe(graph_, v.producer), ')');
+    }
+
+    [[nodiscard]] Failure at(const Pattern& pattern, ValueId value, int progress, const std::string& cause) const {
+        return {progress, cat(pattern.text.empty() ? "the pattern" : cat('`', pattern.text, '`'), " fails at ",
+                              place(value), ": ", cause)};
+    }
+
+    [[nodiscard]] std::string show(const Term& term) const {
+        return term.is(Term::Kind::value) ? quote(graph_[ValueId{term.as_value()}].name) : to_string(term);
+    }
+
+    std::string after_patterns(std::uint32_t index, ValueId value) {
+        const core::Definition& source = program_.definitions[index];
+        const auto candidates = search_.candidates(index, value);
+        if (candidates.empty() && source.roots[0].arity == Arity::repeated)
+            return "the root fits, but no second node does with the same shared variables";
+        if (candidates.empty() && source.roots.size() > 1)
+            return cat("the first root fits, but no other node fits `", source.roots[1].pattern.text,
+                       "` with the same variables");
+        if (candidates.empty())
+            return cat("the pattern fits at ", place(value), ", but no input binds every variable that is read");
+        matching::Site site = search_.site(candidates[0]);
+        matching::Scope scope = search_.scope(index, candidates[0].row, site);
+        std::string text =
+            cat("no assignment of ", source.name, "'s parameters at ", place(value), " fits its arguments");
+        for (const core::Step& step : source.steps) {
+            std::string cause = "is false";
+            try {
+                if (matching::run_step(step, scope))
+                    continue;
+            } catch (const matching::Refusal& refusal) {
+                cause = cat("fails, since ", refusal.what());
+            }
+            text = cat(step.slot == core::no_slot ? "the guard `" : "the step `", step.text, "` ", cause, " at ",
+                       place(value), bindings(source, scope));
+            break;
+        }
+        graph_.roll_back(site.start);
+        return text;
+    }
+
+    std::string bindings(const core::Definition& source, matching::Scope& scope) const {
+        std::vector<std::string> parts;
+        for (core::Slot slot = 0; slot < source.row_width; ++slot)
+            if (!scope[slot].is(Term::Kind::list) && !scope[slot].is(Term::Kind::absent))
+                parts.push_back(cat(source.variables[slot].name, " = ", show(scope[slot])));
+        return parts.empty() ? "" : ", with " + join(parts);
+    }
+
+    Failure pattern(const Pattern& p, ValueId value, int progress) {
+        const ir::Facts& facts = graph_[value].facts;
+        switch (p.kind) {
+        case Pattern::Kind::node: return node(p, value, progress);
+        case Pattern::Kind::call: return call(p, value, progress);
+        case Pattern::Kind::literal:
+        case Pattern::Kind::constraint:
+            if (facts.constant && facts.constant.size() == 1 && is_plain(facts.dtype))
+                return at(p, value, progress,
+                          cat("it is the ", facts, " constant ", matching::element_term(facts.constant, 0)));
+            return at(p, value, progress, cat("it is ", facts, facts.constant ? " and constant" : " and not constant"));
+        case Pattern::Kind::either: {
+            Failure best;
+            for (const core::Input& input : p.inputs)
+                best = furthest(std::move(best), pattern(input.pattern, value, progress));
+            return best.progress > progress ? best : at(p, value, progress, "no alternative fits");
+        }
+        case Pattern::Kind::both: return parts(p, std::vector(p.inputs.size(), value), value, progress);
+        case Pattern::Kind::regrouped: return at(p, value, progress - 1, "no grouping of the operands fits");
+        default: return parameter(p, value, progress);
+        }
+    }
+
+    /// A variable fails only as a parameter, where the automaton knows that the argument would.
+    Failure parameter(const Pattern& p, ValueId value, int progress) {
+        if (callers_.empty() || p.slot >= callers_.back().call->inputs.size())
+            return at(p, value, progress - 1, "it does not fit");
+        const Caller caller = callers_.back();
+        callers_.pop_back();
+        const core::Definition* inner = std::exchange(current_, caller.definition);
+        Failure failure = pattern(caller.call->inputs[p.slot].pattern, value, progress);
+        current_ = inner;
+        callers_.push_back(caller);
+        return failure;
+    }
+
+    /// Each of `p`'s inputs against its value: one fails, or two disagree about a variable.
+    Failure parts(const Pattern& p, std::span<const ValueId> values, ValueId value, int progress) {
+        Rows joined = matching::RowStore::unit();
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            if (!values[i])
+                continue;
+            const Pattern& part = p.inputs[std::min(i, p.inputs.size() - 1)].pattern;
+            const Rows own = rows(part, values[i]);
+            if (own == nullptr)
+                return pattern(part, values[i], progress + static_cast<int>(i));
+            const Rows next = search_.store.join(joined, own);
+            if (next == nullptr)
+                return at(p, value, progress + static_cast<int>(values.size()), disagreement(joined, own));
+            joined = next;
+        }
+        return at(p, value, progress, "its parts fit one by one, but not with the same variables");
+    }
+
+    std::string disagreement(Rows first, Rows second) {
+        const matching::Row a = search_.store.all(first)[0];
+        const matching::Row b = search_.store.all(second)[0];
+        core::Slot slot = 0;
+        while (a[slot] == b[slot] || a[slot] == matching::unassigned || b[slot] == matching::unassigned)
+            ++slot; // they do not join, so some slot differs
+        return cat(current_->variables[slot].name, " would have to be both ", show(search_.store.term(a[slot])),
+                   " and ", show(search_.store.term(b[slot])));
+    }
+
+    Failure node(const Pattern& p, ValueId value, int progress) {
+        const ir::NodeId id = graph_[value].producer;
+        if (!id || !p.ops.contains(graph_[id].op))
+            return at(p, value, progress, id ? "the operator is another" : "no node makes it");
+        if (graph_[id].legacy)
+            return at(p, value, progress + 1,
+                      "in the model's opset this node has no equal in the newest form; see --opset");
+        if (p.output != Pattern::any_output && p.output != graph_[value].slot)
+            return at(p, value, progress + 1, cat("it is output ", graph_[value].slot, " of its node"));
+        if (const std::string cause = attributes(p, id); !cause.empty())
+            return at(p, value, progress + 1, cause);
+
+        std::vector<ValueId> values(graph_[id].inputs().begin(), graph_[id].inputs().end());
+        while (!values.empty() && !values.back())
+            values.pop_back();
+        const auto repeat = std::ranges::find(p.inputs, Arity::repeated, &core::Input::arity);
+        if (repeat != p.inputs.end() && repeat + 1 != p.inputs.end())
+            return at(p, value, progress + 1, "no way to deal out its inputs fits");
+        if (repeat == p.inputs.end() && values.size() > p.inputs.size()) {
+            if (!p.open_inputs)
+                return at(p, value, progress + 1, cat("it has ", values.size(), " inputs; '..' allows further ones"));
+            values.resize(p.inputs.size());
+        }
+        for (std::size_t i = 0; i < p.inputs.size(); ++i)
+            if (p.inputs[i].arity == Arity::one && !graph_[id].input(i))
+                return at(p, value, progress + 1, cat("its input ", i, " is left out; '?' allows that"));
+        Failure failure = parts(p, values, value, progress + 2);
+        if (values.size() == 2 && std::ranges::count(p.swappable, graph_[id].op) > 0)
+            failure = furthest(std::move(failure), parts(p, std::vector{values[1], values[0]}, value, progress + 2));
+        return failure;
+    }
+
+    [[nodiscard]] std::string attributes(const Pattern& p, ir::NodeId id) const {
+        for (const auto& [name, operand] : p.attributes) {
+            const Term actual = matching::read_attribute(graph_, program_, id, name);
+            if (!operand.literal.is(Term::Kind::absent) && !detail::Matcher::fits(actual, operand.literal))
+                return cat("its attribute ", name, " is ", actual);
+        }
+        for (const auto& [name, attribute] : graph_[id].attributes)
+            if (!p.open_attributes && std::ranges::count(p.attributes, name, &Pattern::Attribute::name) == 0 &&
+                !matching::has_default(graph_, program_, id, name))
+                return cat("its attribute ", name, " is ", attribute, ", not the default; name it, or add '..'");
+        return {};
+    }
+
+    Failure call(const Pattern& p, ValueId value, int progress) {
+        // Each goal is opened once, and only so deep: the native stack is in use here.
+        if (progress > 400 || !opened_.emplace(p.definition, value).second)
+            return at(p, value, progress - 1, "nothing further up fits it");
+        const core::Definition& source = program_.definitions[p.definition];
+        const auto candidates = search_.candidates(p.definition, value);
+        Failure best;
+        for (const matching::Candidate& candidate : candidates.first(std::min<std::size_t>(candidates.size(), 8)))
+            for (core::Slot slot = 0; slot < source.parameter_count; ++slot)
+                if (const ValueId bound = matching::RowStore::value(candidate.row[slot]);
+                    bound && rows(p.inputs[slot].pattern, bound) == nullptr)
+                    best = furthest(std::move(best), pattern(p.inputs[slot].pattern, bound, progress + 2));
+        if (!best.text.empty())
+            return best;
+        callers_.push_back({&p, current_});
+        best = definition(p.definition, value, progress);
+        callers_.pop_back();
+        return best;
+    }
+
+    matching::Search& search_;
+    ir::Graph& graph_;
+    const core::Program& program_;
+    const core::Definition* current_ = nullptr;
+    struct Caller {
+        const Pattern* call;
+        const core::Definition* definition;
+    };
+    std::vector<Caller> callers_;
+    std::set<std::pair<std::uint32_t, ValueId>> opened_;
+};
+
+std::pair<ir::Graph*, ValueId> locate(ir::Graph& graph, std::string_view name) {
+    if (const ValueId value = ir::find_value(graph, name))
+        return {&graph, value};
+    for (const ir::NodeId id : graph.order())
+        for (ir::Body& body : graph[id].bodies)
+            if (const auto found = locate(body.graph, name); found.first != nullptr)
+                return found;
+    return {};
+}
+
+/// What becomes of the best match; empty if there is none.
+std::string outcome(matching::Search& search, Target target, ValueId root) {
+    std::string text;
+    for (const matching::Candidate& candidate : search.candidates(target.definition, root)) {
+        matching::Site site = search.site(candidate);
+        Attempt attempt;
+        if (target.rule && search.graph[root].producer)
+            attempt = attempt_rule(search, *target.rule, candidate, site);
+        else if (matching::Scope scope = search.scope(target.definition, candidate.row, site);
+                 search.passes(target.definition, scope))
+            text = "matches";
+        if (attempt.status == Attempt::Status::ready)
+            text = "matches, and would rewrite " + describe_rewrite(site, attempt.results);
+        else if (attempt.status == Attempt::Status::held && text.empty())
+            text = "matches, but is held back: " + attempt.reason;
+        else if (attempt.status == Attempt::Status::unchanged && text.empty())
+            text = "matches, but would rebuild exactly what it matched";
+        search.graph.roll_back(site.start);
+        if (attempt.status == Attempt::Status::ready || text == "matches")
+            break;
+    }
+    return text;
+}
+
+} // namespace
+
+std::string explain(ir::Model& model, const matching::Compiled& rules, Target target, std::string_view value,
+                    const Options& options) {
+    const auto [graph, root] = locate(model.graph, value);
+    if (graph == nullptr)
+        fail("the model has no value named ", quote(value));
+    Functions functions = model.functions;
+    const matching::Setting setting = make_setting(rules, model, options, functions);
+    matching::Search search(*graph, setting, {&target.definition, 1});
+    search.labels.label_all();
+    const std::string text = outcome(search, target, root);
+    return text.empty() ? Explainer(search).definition(target.definition, root, 0).text : text;
+}
+
+} // namespace reweave::rewriting

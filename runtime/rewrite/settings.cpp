@@ -1,0 +1,133 @@
+#include "rewrite/settings.hpp"
+
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+namespace reweave::rewriting {
+namespace {
+
+using Base = core::Type::Base;
+using matching::Term;
+
+template <class T> std::optional<T> parse_number(std::string_view text) {
+    T value{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+/// Absent if the text is not of the type.
+Term parse_scalar(std::string_view text, Base base) {
+    switch (base) {
+    case Base::boolean: return text == "true" || text == "false" ? Term::boolean(text == "true") : Term();
+    case Base::integer:
+        return parse_number<std::int64_t>(text) ? Term::integer(*parse_number<std::int64_t>(text)) : Term();
+    case Base::real: return parse_number<double>(text) ? Term::real(*parse_number<double>(text)) : Term();
+    case Base::dtype: return parse_dtype(text) ? Term::dtype(*parse_dtype(text)) : Term();
+    case Base::string: return Term::string(std::string(text));
+    case Base::table: return load_table(std::string(text));
+    default: return {};
+    }
+}
+
+Term parse_parameter(const core::Parameter& parameter, std::string_view text) {
+    const auto parse = [&](std::string_view part) {
+        Term term = parameter.type.lists > 1 ? Term() : parse_scalar(part, parameter.type.base);
+        if (term.is(Term::Kind::absent))
+            fail("the parameter ", quote(parameter.name), " has the type ", parameter.type, ", and ", quote(part),
+                 " does not");
+        return term;
+    };
+    if (parameter.type.lists == 0)
+        return parse(text);
+    if (text.starts_with('[') && text.ends_with(']'))
+        text = text.substr(1, text.size() - 2);
+    Term::List items;
+    while (!text.empty()) {
+        text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+        const std::string_view part = text.substr(0, text.find(','));
+        items.push_back(parse(part));
+        text.remove_prefix(std::min(part.size() + 1, text.size()));
+    }
+    return Term::list(std::move(items));
+}
+
+const core::Expression* find_external(std::span<const core::Expression> expressions) {
+    for (const core::Expression& expression : expressions) {
+        if (expression.kind == core::Expression::Kind::external)
+            return &expression;
+        if (const core::Expression* found = find_external(expression.operands))
+            return found;
+    }
+    return nullptr;
+}
+
+void add_callees(std::span<const core::Input> inputs, std::vector<std::uint32_t>& definitions) {
+    for (const core::Input& input : inputs) {
+        if (input.pattern.kind == core::Pattern::Kind::call &&
+            std::ranges::count(definitions, input.pattern.definition) == 0)
+            definitions.push_back(input.pattern.definition);
+        add_callees(input.pattern.inputs, definitions);
+    }
+}
+
+} // namespace
+
+void check_options(std::span<const matching::Compiled* const> sets, const Options& options) {
+    std::set<std::string_view> rules;
+    std::set<std::string_view> parameters;
+    for (const matching::Compiled* set : sets) {
+        for (const core::Parameter& parameter : set->program.parameters)
+            parameters.insert(parameter.name);
+        for (const matching::Compiled* part : {set, set->laws.get()})
+            if (part != nullptr && !(options.only.empty() && options.skip.empty()))
+                for (const core::Rule& rule : part->program.rules)
+                    rules.insert(rule.name);
+    }
+    for (const auto* names : {&options.only, &options.skip})
+        for (const std::string& name : *names)
+            if (!rules.contains(name))
+                fail("there is no rule or law named ", quote(name), "; 'reweave rules' lists the shipped ones");
+    for (const auto& [name, text] : options.parameters)
+        if (!parameters.contains(name))
+            fail("the rules have no parameter ", quote(name), parameters.empty() ? "" : "; they have ",
+                 join(parameters));
+}
+
+bool is_selected(const core::Rule& rule, const Options& options) {
+    return (options.only.empty() || std::ranges::count(options.only, rule.name) > 0) &&
+           std::ranges::count(options.skip, rule.name) == 0;
+}
+
+matching::Setting make_setting(const matching::Compiled& rules, const ir::Model& model, const Options& options,
+                               Functions& functions) {
+    matching::Setting setting{&rules, model.opset(), options.numerics, {}, &functions};
+    for (const core::Parameter& parameter : rules.program.parameters) {
+        const auto given = options.parameters.find(parameter.name);
+        setting.parameters.push_back(given == options.parameters.end() ? parameter.fallback
+                                                                       : parse_parameter(parameter, given->second));
+    }
+    return setting;
+}
+
+void require_runnable(const matching::Compiled& rules, std::uint32_t definition, const core::Rule* rule) {
+    const core::Program& program = rules.program;
+    if (program.externs.empty())
+        return;
+    const core::Expression* call = rule != nullptr ? find_external(rule->results) : nullptr;
+    std::vector<std::uint32_t> reached{definition};
+    for (std::size_t next = 0; next < reached.size() && call == nullptr; ++next) {
+        const core::Definition& source = program.definitions[reached[next]];
+        add_callees(source.roots, reached);
+        for (const core::Step& step : source.steps)
+            call = call != nullptr ? call : find_external({&step.expression, 1});
+    }
+    if (call != nullptr)
+        fail(quote(program.definitions[definition].name), " calls the extern fn ",
+             quote(program.externs[call->index].name),
+             ", which only a C++ program can define; link these rules with reweave_add_rules");
+}
+
+} // namespace reweave::rewriting

@@ -1,0 +1,25 @@
+// From a user's options to what the matcher needs: the selected rules and the parameters' values.
+#pragma once
+
+#include "match/site.hpp"
+
+#include <reweave/report.hpp>
+
+namespace reweave::rewriting {
+
+using Functions = std::vector<std::shared_ptr<const ir::Function>>;
+
+/// Throws `Error` on a name in `only`, `skip` or `parameters` that no set has.
+void check_options(std::span<const matching::Compiled* const> sets, const Options& options);
+/// Whether `only` and `skip` let the rule or law apply.
+bool is_selected(const core::Rule& rule, const Options& options);
+/// Throws `Error` on a parameter whose text is not of its type.
+matching::Setting make_setting(const matching::Compiled& rules, const ir::Model& model, const Options& options,
+                               Functions& functions);
+/// Throws `Error` if the definition, or the results of `rule`, would interpret a call of an `extern fn`.
+void require_runnable(const matching::Compiled& rules, std::uint32_t definition, const core::Rule* rule);
+
+/// The JSON file as a table: objects become tables, and arrays lists.
+matching::Term load_table(const std::string& path);
+
+} // namespace reweave::rewriting

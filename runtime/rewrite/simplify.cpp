@@ -1,0 +1,222 @@
+#include "rewrite/simplify.hpp"
+
+#include "graph/model.hpp"
+#include "ops/infer.hpp"
+#include "ops/traits.hpp"
+#include "rewrite/constants.hpp"
+#include "support/hash.hpp"
+
+#include <reweave/error.hpp>
+
+#include <algorithm>
+
+namespace reweave::rewriting {
+namespace {
+
+using ir::NodeId;
+using ir::ValueId;
+
+/// Widening f16 to f32 folds; dequantising i8 by Cast and Mul does not.
+constexpr std::size_t max_growth = 2;
+
+std::size_t stored_bytes(const ir::Graph& graph) {
+    std::size_t total = 0;
+    for (std::uint32_t i = 0; i < graph.value_limit(); ++i)
+        if (const ir::Value& value = graph[ValueId{i}]; value.kind == ir::Value::Kind::constant && value.facts.constant)
+            total += value.facts.constant.bytes().size();
+    return total;
+}
+
+bool same_node(const ir::Node& a, const ir::Node& b) {
+    return !a.removed && a.op == b.op && a.operands == b.operands && a.outputs.size() == b.outputs.size() &&
+           a.legacy == b.legacy && a.callee == b.callee && a.attributes == b.attributes;
+}
+
+} // namespace
+
+double fold_budget(const ir::Graph& graph) {
+    return 32768 + 0.75 * static_cast<double>(stored_bytes(graph));
+}
+
+void Simplifier::start_sweep() {
+    nodes_.clear();
+    shape_values_.clear();
+}
+
+bool Simplifier::simplify(NodeId node) {
+    if (fold_shapes(node) || fold_constants(node) || fold_branch(node)) {
+        ++report_.folded;
+        return true;
+    }
+    const bool shared = share_constants(node);
+    if (merge_duplicate(node) || merge_equal_elements(node)) {
+        ++report_.merged;
+        return true;
+    }
+    return shared;
+}
+
+bool Simplifier::share_constants(NodeId node) {
+    bool changed = false;
+    is_listed_.resize(graph_.value_limit());
+    for (std::size_t i = 0; i < graph_[node].operands.size(); ++i) {
+        const ValueId value = graph_[node].operands[i];
+        if (!value || graph_[value].kind != ir::Value::Kind::constant || is_listed_[value.index])
+            continue;
+        const Tensor& tensor = graph_[value].facts.constant;
+        const std::uint64_t hash = ir::sample_hash(tensor);
+        const auto [first, last] = constants_.equal_range(hash);
+        const auto twin =
+            std::find_if(first, last, [&](const auto& entry) { return graph_[entry.second].facts.constant == tensor; });
+        if (twin == last) {
+            constants_.emplace(hash, value);
+            is_listed_[value.index] = true;
+        } else {
+            editor_.set_operand(node, i, twin->second);
+            changed = true;
+        }
+    }
+    return changed;
+}
+
+/// Shape arithmetic whose elements inference has worked out.
+bool Simplifier::fold_shapes(NodeId node) {
+    if (graph_[node].outputs.size() != 1)
+        return false;
+    const ValueId output = graph_[node].outputs[0];
+    const ir::Facts& facts = graph_[output].facts;
+    if (!facts.elements || !facts.shape.is_static() || !std::ranges::all_of(*facts.elements, &ir::Dim::is_known))
+        return false;
+    const Tensor tensor = Tensor::from_ints(facts.dtype, facts.shape.sizes(), ir::Shape(*facts.elements).sizes());
+    const auto start = graph_.checkpoint();
+    const ValueId constant = graph_.add_constant(tensor);
+    editor_.replace({&output, 1}, {&constant, 1}, start);
+    return true;
+}
+
+std::size_t Simplifier::origin(ValueId constant) const {
+    const auto at = origins_.find(constant.index);
+    return at != origins_.end() ? at->second : graph_[constant].facts.constant.bytes().size();
+}
+
+bool Simplifier::fold_constants(NodeId node) {
+    std::vector<ValueId> inputs;
+    for (const ValueId operand : graph_[node].operands) {
+        if (operand && !graph_[operand].facts.constant)
+            return false;
+        if (operand)
+            inputs.push_back(operand);
+    }
+    std::ranges::sort(inputs);
+    inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
+    std::size_t source = 0;
+    double freed = 0;
+    for (const ValueId input : inputs) {
+        const ir::Value& value = graph_[input];
+        source += origin(input);
+        if (value.kind == ir::Value::Kind::constant && !value.is_output() &&
+            std::ranges::all_of(value.uses, [&](ir::Use use) { return use.node == node; }))
+            freed += static_cast<double>(value.facts.constant.bytes().size());
+    }
+    const std::vector<Tensor> tensors = evaluate_constant(graph_, node, max_growth * source);
+    double growth = -freed;
+    for (const Tensor& tensor : tensors)
+        growth += static_cast<double>(tensor.bytes().size());
+    // A few bytes cost less than the node that they replace.
+    if (tensors.empty() || growth > std::max(budget_, 64.0))
+        return false;
+    budget_ -= growth > 64 ? growth : 0;
+
+    const auto start = graph_.checkpoint();
+    std::vector<ValueId> constants;
+    for (const Tensor& tensor : tensors) {
+        constants.push_back(graph_.add_constant(tensor));
+        if (tensor.bytes().size() > source)
+            origins_[constants.back().index] = source;
+    }
+    editor_.replace(std::vector(graph_[node].outputs), constants, start);
+    return true;
+}
+
+bool Simplifier::fold_branch(NodeId id) {
+    const ir::Node& node = graph_[id];
+    if (!node.op.is("If") || !node.input(0))
+        return false;
+    const Tensor& condition = graph_[node.input(0)].facts.constant;
+    if (!condition || condition.size() != 1)
+        return false;
+    const auto chosen =
+        std::ranges::find(node.bodies, condition.int_at(0) != 0 ? "then_branch" : "else_branch", &ir::Body::attribute);
+    if (chosen == node.bodies.end() || chosen->graph.outputs().size() != node.outputs.size())
+        return false;
+    const ir::Graph body = chosen->graph;
+    const std::vector<ValueId> captures(node.captures().begin(), node.captures().end());
+    const std::vector<ValueId> roots = node.outputs;
+    const auto start = graph_.checkpoint();
+    const std::vector<ValueId> results = ir::splice(graph_, body, {}, captures, node.position);
+    const std::vector<NodeId> originals = body.order();
+    try {
+        for (std::size_t i = 0; i < originals.size(); ++i) {
+            const NodeId copy{static_cast<std::uint32_t>(start.nodes + i)};
+            for (std::size_t slot = 0; slot < graph_[copy].outputs.size(); ++slot) { // what the model declared
+                ir::Facts& facts = graph_[graph_[copy].outputs[slot]].facts;
+                const std::uint64_t identity = facts.identity;
+                facts = body[body[originals[i]].outputs[slot]].facts;
+                facts.identity = identity;
+            }
+            ops::infer(graph_, copy);
+        }
+    } catch (const TypeError&) {
+        graph_.roll_back(start);
+        return false;
+    }
+    for (const ValueId result : results)
+        if (result.index >= start.values)
+            graph_[result].name.clear(); // so that it takes the name of the If's output
+    editor_.replace(roots, results, start);
+    return true;
+}
+
+bool Simplifier::merge_duplicate(NodeId id) {
+    const ir::Node& node = graph_[id];
+    // Each consumer of a quantised value keeps its own DequantizeLinear: runtimes fuse the two.
+    if (!node.bodies.empty() || node.op.is("DequantizeLinear") || !ops::is_pure(graph_, id))
+        return false;
+    std::uint64_t hash = mix(node.op.hash(), node.attributes.hash());
+    for (const ValueId operand : node.operands)
+        hash = mix(hash, operand.index);
+    const auto [first, last] = nodes_.equal_range(hash);
+    const auto twin = std::find_if(
+        first, last, [&](const auto& entry) { return entry.second != id && same_node(graph_[entry.second], node); });
+    if (twin == last) {
+        nodes_.emplace(hash, id);
+        return false;
+    }
+    editor_.replace(std::vector(node.outputs), std::vector(graph_[twin->second].outputs), graph_.checkpoint());
+    return true;
+}
+
+/// Two ways to compute the same symbolic numbers, such as the batch size from two tensors.
+bool Simplifier::merge_equal_elements(NodeId id) {
+    if (graph_[id].outputs.size() != 1)
+        return false;
+    const ValueId value = graph_[id].outputs[0];
+    const ir::Facts& facts = graph_[value].facts;
+    if (!facts.elements || !facts.shape.is_static())
+        return false;
+    const std::uint64_t hash = mix(facts.shape.hash(), ir::Shape(*facts.elements).hash());
+    const auto [first, last] = shape_values_.equal_range(hash);
+    const auto twin = std::find_if(first, last, [&](const auto& entry) {
+        const ir::Facts& other = graph_[entry.second].facts;
+        return !graph_.producer(entry.second)->removed && other.dtype == facts.dtype && other.shape == facts.shape &&
+               other.elements && *other.elements == *facts.elements && !graph_.depends_on(entry.second, id);
+    });
+    if (twin == last) {
+        shape_values_.emplace(hash, value);
+        return false;
+    }
+    editor_.replace({&value, 1}, {&twin->second, 1}, graph_.checkpoint());
+    return true;
+}
+
+} // namespace reweave::rewriting

@@ -1,0 +1,46 @@
+// The rewrites that are the engine's and not rules: constant folding and merging duplicates.
+#pragma once
+
+#include "rewrite/editor.hpp"
+
+#include <reweave/report.hpp>
+
+#include <unordered_map>
+
+namespace reweave::rewriting {
+
+/// The bytes that folding may add to a model in all.
+double fold_budget(const ir::Graph& graph);
+
+class Simplifier {
+  public:
+    Simplifier(Editor& editor, double& budget, Report& report)
+        : editor_(editor), graph_(editor.graph()), budget_(budget), report_(report) {}
+
+    void start_sweep();
+    /// Whether it changed the graph. Nodes must come in dependency order.
+    bool simplify(ir::NodeId node);
+
+  private:
+    bool share_constants(ir::NodeId node);
+    bool fold_shapes(ir::NodeId node);
+    bool fold_constants(ir::NodeId node);
+    bool fold_branch(ir::NodeId node);
+    bool merge_duplicate(ir::NodeId node);
+    bool merge_equal_elements(ir::NodeId node);
+    [[nodiscard]] std::size_t origin(ir::ValueId constant) const;
+
+    Editor& editor_;
+    ir::Graph& graph_;
+    double& budget_;
+    Report& report_;
+    // What this sweep has seen, by hash.
+    std::unordered_multimap<std::uint64_t, ir::NodeId> nodes_;
+    std::unordered_multimap<std::uint64_t, ir::ValueId> shape_values_;
+    std::unordered_multimap<std::uint64_t, ir::ValueId> constants_;
+    std::vector<bool> is_listed_;
+    /// For a folded constant that is larger: the size of the stored ones that it came from.
+    std::unordered_map<std::uint32_t, std::size_t> origins_;
+};
+
+} // namespace reweave::rewriting

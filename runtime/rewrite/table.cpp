@@ -1,0 +1,52 @@
+// Reads the JSON file of a `table` parameter.
+#include "rewrite/settings.hpp"
+#include "support/file.hpp"
+#include "support/text.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace reweave::rewriting {
+namespace {
+
+using matching::Term;
+
+Term convert(const nlohmann::json& json) {
+    if (json.is_boolean())
+        return Term::boolean(json.get<bool>());
+    if (json.is_number_float() || (json.is_number_unsigned() && json.get<std::int64_t>() < 0))
+        return Term::real(json.get<double>());
+    if (json.is_number())
+        return Term::integer(json.get<std::int64_t>());
+    if (json.is_string())
+        return Term::string(json.get<std::string>());
+    if (json.is_null())
+        return {};
+    Term::List items;
+    for (auto at = json.begin(); at != json.end(); ++at)
+        items.push_back(json.is_array() ? convert(*at) : Term::list({Term::string(at.key()), convert(*at)}));
+    return json.is_array() ? Term::list(std::move(items)) : Term::table(std::move(items));
+}
+
+} // namespace
+
+Term load_table(const std::string& path) {
+    const auto bound_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
+        if (depth > 32)
+            fail(quote(path), " nests more than 32 levels deep");
+        return true;
+    };
+    const std::string text = read_file(path);
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+        fail(quote(path), " is UTF-16; save it as UTF-8");
+    try {
+        const nlohmann::json json = nlohmann::json::parse(text, bound_depth);
+        if (!json.is_object())
+            fail(quote(path), " must hold one JSON object, keyed by value name");
+        return convert(json);
+    } catch (const nlohmann::json::exception& error) {
+        const std::string_view message = error.what();
+        fail(quote(path), " is not valid JSON: ", message.substr(message.find("] ") + 2));
+    }
+}
+
+} // namespace reweave::rewriting

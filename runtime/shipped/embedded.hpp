@@ -1,0 +1,17 @@
+// The compiled form of each file at the top of `rules/`. The build generates the definition.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace reweave::rewriting {
+
+struct EmbeddedSet {
+    std::string_view name;
+    /// The bytes of a `.rwa` file.
+    std::string_view archive;
+};
+
+std::span<const EmbeddedSet> embedded_sets();
+
+} // namespace reweave::rewriting

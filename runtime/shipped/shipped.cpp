@@ -1,0 +1,67 @@
+#include "shipped/embedded.hpp"
+
+#include "api/access.hpp"
+#include "match/archive.hpp"
+#include "rewrite/optimize.hpp"
+#include "rewrite/standard.hpp"
+#include "support/text.hpp"
+
+#include <mutex>
+
+namespace reweave::rewriting {
+namespace {
+
+void apply(ir::Model& model, std::string_view set, const Options& options) {
+    const matching::Compiled* rules = shipped(set).get();
+    optimize(model, {&rules, 1}, options);
+}
+
+} // namespace
+
+std::shared_ptr<const matching::Compiled> shipped(std::string_view set) {
+    // Each set is decoded on first use and never changes.
+    static std::mutex lock;
+    static std::map<std::string_view, std::shared_ptr<const matching::Compiled>> decoded;
+    for (const EmbeddedSet& embedded : embedded_sets()) {
+        if (embedded.name != set)
+            continue;
+        const std::scoped_lock guard(lock);
+        auto& rules = decoded[embedded.name];
+        if (!rules)
+            rules = std::make_shared<const matching::Compiled>(matching::read_archive(embedded.archive, set));
+        return rules;
+    }
+    fail("there is no shipped rule set ", quote(set));
+}
+
+std::vector<std::string> shipped_names() {
+    std::vector<std::string> names;
+    for (const EmbeddedSet& embedded : embedded_sets())
+        names.emplace_back(embedded.name);
+    return names;
+}
+
+void apply_standard(ir::Model& model, Numerics numerics, bool laws) {
+    apply(model, "std.standard", {.numerics = numerics, .simplify = true, .laws = laws});
+}
+
+void apply_shipped(ir::Model& model, std::string_view set, Numerics numerics) {
+    apply(model, set, {.numerics = numerics, .simplify = true, .laws = false});
+}
+
+} // namespace reweave::rewriting
+
+namespace reweave {
+
+RuleSet RuleSet::standard() {
+    return detail::Access::rule_set(rewriting::shipped());
+}
+
+Report optimize(Model& model, const std::vector<RuleSet>& first, Options options) {
+    std::vector<RuleSet> sets = first;
+    sets.push_back(RuleSet::standard());
+    options.simplify = true;
+    return rewrite(model, sets, options);
+}
+
+} // namespace reweave
