@@ -50,13 +50,15 @@ std::vector<Tensor> try_evaluate(const Site& site, std::span<const Tensor> input
 }
 
 bool from_numbers(const Site& site) {
-    for (const Facts* input : site.inputs)
+    // CastLike reads only the type of its second input.
+    const std::size_t read = site.op.is("CastLike") ? 1 : site.inputs.size();
+    for (const Facts* input : site.inputs.first(read))
         if (input != nullptr && !input->constant && !input->elements)
             return false;
     std::vector<Tensor> inputs(site.inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (site.has(i))
-            inputs[i] = known_input(site, i);
+            inputs[i] = i < read ? known_input(site, i) : Tensor::zeros(site.dtype(i), {});
         if (site.has(i) && !inputs[i])
             return false;
     }
