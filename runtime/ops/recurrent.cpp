@@ -187,6 +187,10 @@ Tensor run(Cell& cell, const Tensor& x, const Tensor& lengths, bool reverse) {
         cell.hidden = compute("Where", {live, cell.hidden, hidden});
         cell.memory = compute("Where", {live, cell.memory, memory});
     }
+    // ONNX leaves the final state of an empty sequence open; ONNX Runtime gives zeros.
+    const Tensor started = cast(lengths, DType::boolean);
+    cell.hidden = compute("Where", {started, cell.hidden, zero});
+    cell.memory = compute("Where", {started, cell.memory, zero});
     const Ints shape{time, 1, x.shape()[1], cell.hidden.shape()[1]};
     return time == 0 ? Tensor::zeros(x.dtype(), shape) : concatenate(outputs, 0).reshaped(shape);
 }

@@ -37,6 +37,10 @@ struct Cut {
 
 std::optional<Cut> cut(const Dim& start, const Dim& end, std::int64_t step, const Dim& size) {
     require(step != 0, "a step of a Slice cannot be 0");
+    // Backwards to the largest integer is nothing in ONNX, but everything in ONNX Runtime.
+    if (step < 0 &&
+        (end == std::numeric_limits<std::int32_t>::max() || end == std::numeric_limits<std::int64_t>::max()))
+        return std::nullopt;
     const Dim high = step > 0 ? size : size - 1;
     const std::optional<Dim> first = slice_end(start, size, 0, high);
     const std::optional<Dim> last = slice_end(end, size, step > 0 ? 0 : -1, high);
@@ -70,6 +74,9 @@ void infer_slice(const Site& site) {
 }
 
 void slice_kernel(const Call& call) {
+    if (!call.outputs[0].shape.is_static())
+        fail<Unsupported>("unsupported Slice: with a negative step and the largest integer as its end, ONNX and ONNX "
+                          "Runtime disagree on the result; end at the smallest integer instead");
     const Ints starts = *call.ints(1);
     const Ints ends = *call.ints(2);
     const Ints axes = *axes_input(call, 3, starts.size());
