@@ -201,6 +201,9 @@ Dim as_size(const Dim& element) {
 }
 
 Dim ceil_div(const Dim& a, const Dim& b) {
+    // The first form is the one that other arithmetic arrives at; the second cannot overflow.
+    if (!a.is_known() && b.is_known() && b.value() > 0 && b.value() < 1 << 30)
+        return floor_div(a + b - 1, b);
     return 0 - floor_div(0 - a, b);
 }
 
