@@ -214,6 +214,16 @@ def test_every_name_and_value_survives(suffix, tmp_path):
             assert numpy_helper.to_array(got).tobytes() == numpy_helper.to_array(want).tobytes()
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_text_as_editors_save_it(ending, tmp_path):
+    text = '# remark\n<ir_version: 9, opset_import: ["" : 18]>\ng (float[2] x) => (float[2] y) { y = Relu (x) }\n'
+    path = tmp_path / "m.onnxtxt"
+    path.write_bytes(text.replace("\n", ending).encode("utf-8-sig"))
+    assert report("info", path)["operators"] == {"Relu": 1}
+    path.write_bytes(text.encode("utf-16"))
+    assert "UTF-16" in refusal("info", path)
+
+
 def test_text_that_would_lose_something_is_refused(tmp_path):
     tensor = numpy_helper.from_array(np.uint32([0x7FC01234]).view("f4"), "nan_with_a_payload")
     path = saved(constants_model([tensor]), tmp_path / "in.onnx")
@@ -368,6 +378,7 @@ def test_info(tmp_path):
     assert info["operators"] == {"Abs": 1, "Add": 1, "MatMul": 1, "Neg": 1}
     assert (info["opsets"], info["parameters"], info["parameter_bytes"]) == ({"ai.onnx": 18}, 7, 28)
     assert info["flops"] >= 2 * 1000 * 3 * 2
+    assert report("info", path)["assumed"] == ["batch=1"]
     assert "f32[batch, 2]" in reweave("info", path)
 
 

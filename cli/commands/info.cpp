@@ -30,8 +30,10 @@ struct Summary {
     std::vector<Tally> operators;
     std::size_t nodes = 0, parameters = 0, parameter_bytes = 0;
     double flops = 0;
-    /// Otherwise the arithmetic rests on assumed sizes.
+    /// Otherwise the arithmetic rests on the cost model's typical sizes.
     bool is_static = true;
+    /// The sizes that the arithmetic is counted at, such as "batch=1".
+    std::vector<std::string> assumed;
 };
 
 /// The arithmetic of a body is part of its node's.
@@ -64,6 +66,28 @@ Summary summarize(const ir::Graph& graph) {
         summary.flops += tally.flops;
     }
     std::ranges::stable_sort(summary.operators, std::greater(), &Tally::nodes);
+    return summary;
+}
+
+/// Arithmetic is usually quoted for one sample, so a named first dimension of an input counts as 1.
+Summary summarize_one_sample(const ir::Model& model) {
+    std::vector<std::string> assumed;
+    for (const ir::ValueId input : model.graph.inputs()) {
+        const ir::Shape& shape = model.graph[input].facts.shape;
+        const std::optional<std::string> name = shape.rank() > 1 ? shape[0].name() : std::nullopt;
+        if (name && std::ranges::count(assumed, *name + "=1") == 0)
+            assumed.push_back(*name + "=1");
+    }
+    if (assumed.empty())
+        return summarize(model.graph);
+    ir::Model single = model;
+    try {
+        apply_shapes(single, {}, assumed);
+    } catch (const Error&) { // so it was not a batch
+        return summarize(model.graph);
+    }
+    Summary summary = summarize(single.graph);
+    summary.assumed = std::move(assumed);
     return summary;
 }
 
@@ -109,8 +133,10 @@ void print_summary(const ir::Model& model, const Summary& summary) {
         {"parameters", cat(amount_text(static_cast<double>(summary.parameters)), " (",
                            size_text(static_cast<double>(summary.parameter_bytes)),
                            model.external_data ? ", with external data)" : ")")},
-        {"arithmetic", cat(amount_text(summary.flops), summary.flops < 1000 ? " " : "", "FLOP",
-                           summary.is_static ? "" : ", at assumed sizes; --shape and --dim set those of the inputs")},
+        {"arithmetic",
+         cat(amount_text(summary.flops), summary.flops < 1000 ? " " : "", "FLOP",
+             summary.assumed.empty() ? "" : " with " + plain(join(summary.assumed)),
+             summary.is_static ? "" : ", guessing at the open sizes; --shape and --dim fix those of the inputs")},
     };
     if (!model.functions.empty())
         rows.push_back({"functions", cat(model.functions.size())});
@@ -164,14 +190,15 @@ Json summary_json(const ir::Model& model, const Summary& summary) {
     json.set("inputs", std::move(inputs)).set("outputs", std::move(outputs));
     json.set("nodes", summary.nodes).set("operators", std::move(operators)).set("functions", model.functions.size());
     json.set("parameters", summary.parameters).set("parameter_bytes", summary.parameter_bytes);
-    json.set("external_data", model.external_data).set("flops", summary.flops).set("static_shapes", summary.is_static);
+    json.set("external_data", model.external_data).set("flops", summary.flops);
+    json.set("assumed", summary.assumed).set("static_shapes", summary.is_static);
     return json;
 }
 
 int info(const Arguments& arguments) {
     ir::Model model = io::load(arguments.model);
     apply_shapes(model, arguments.shapes, arguments.dims);
-    const Summary summary = summarize(model.graph);
+    const Summary summary = summarize_one_sample(model);
     if (arguments.json)
         print(summary_json(model, summary).dump());
     else

@@ -73,16 +73,19 @@ onnx::ModelProto parse_model(std::string_view text, Format format) {
         text.remove_prefix(3);
     if (text.find('\0') != std::string_view::npos)
         fail("it has a NUL byte, so it is binary or UTF-16, and not UTF-8 text");
+    std::string lines(text);
+    if (text.find('\n') == std::string_view::npos) // a comment ends only at a line feed
+        std::ranges::replace(lines, '\r', '\n');
     onnx::ModelProto model;
     if (format == Format::onnx_text) {
-        parse_onnx_text(std::string(text), model);
+        parse_onnx_text(lines, model);
         return model;
     }
     FirstError error;
     protobuf::TextFormat::Parser parser;
     parser.RecordErrorsTo(&error);
     parser.SetRecursionLimit(nesting_limit);
-    if (!parser.ParseFromString(text, &model))
+    if (!parser.ParseFromString(lines, &model))
         fail(error.text);
     return model;
 }
