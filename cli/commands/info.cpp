@@ -2,13 +2,11 @@
 #include "console.hpp"
 #include "json.hpp"
 #include "onnx/io.hpp"
-#include "ops/traits.hpp"
 #include "shapes.hpp"
+#include "summary.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
-#include <array>
-#include <map>
 
 namespace reweave::cli {
 namespace {
@@ -19,58 +17,13 @@ struct Arguments {
     bool json = false;
 };
 
-struct Tally {
-    std::string op;
-    std::size_t nodes = 0;
-    double flops = 0;
-};
-
-struct Summary {
-    /// The most frequent first.
-    std::vector<Tally> operators;
-    std::size_t nodes = 0, parameters = 0, parameter_bytes = 0;
-    double flops = 0;
-    /// Otherwise the arithmetic rests on the cost model's typical sizes.
-    bool is_static = true;
+struct Counts : Summary {
     /// The sizes that the arithmetic is counted at, such as "batch=1".
     std::vector<std::string> assumed;
 };
 
-/// The arithmetic of a body is part of its node's.
-void count(const ir::Graph& graph, bool nested, std::map<std::string, Tally>& tallies, Summary& summary) {
-    for (std::uint32_t i = 0; i < graph.value_limit(); ++i) {
-        const ir::Value& value = graph[ir::ValueId{i}];
-        const Tensor& stored = value.kind == ir::Value::Kind::constant ? value.facts.constant : value.fallback;
-        if (stored && value.is_used()) {
-            summary.parameters += stored.size();
-            summary.parameter_bytes += stored.bytes().size();
-        }
-        summary.is_static &= !value.is_used() || value.facts.shape.is_static();
-    }
-    for (const ir::NodeId id : graph.order()) {
-        Tally& tally = tallies[to_string(graph[id].op)];
-        ++tally.nodes;
-        tally.flops += nested ? 0 : ops::cost(graph, id).flops;
-        for (const ir::Body& body : graph[id].bodies)
-            count(body.graph, true, tallies, summary);
-    }
-}
-
-Summary summarize(const ir::Graph& graph) {
-    Summary summary;
-    std::map<std::string, Tally> tallies;
-    count(graph, false, tallies, summary);
-    for (const auto& [op, tally] : tallies) {
-        summary.operators.push_back({op, tally.nodes, tally.flops});
-        summary.nodes += tally.nodes;
-        summary.flops += tally.flops;
-    }
-    std::ranges::stable_sort(summary.operators, std::greater(), &Tally::nodes);
-    return summary;
-}
-
 /// Arithmetic is usually quoted for one sample, so a named first dimension of an input counts as 1.
-Summary summarize_one_sample(const ir::Model& model) {
+Counts summarize_one_sample(const ir::Model& model) {
     std::vector<std::string> assumed;
     for (const ir::ValueId input : model.graph.inputs()) {
         const ir::Shape& shape = model.graph[input].facts.shape;
@@ -79,33 +32,14 @@ Summary summarize_one_sample(const ir::Model& model) {
             assumed.push_back(*name + "=1");
     }
     if (assumed.empty())
-        return summarize(model.graph);
+        return {summarize(model.graph)};
     ir::Model single = model;
     try {
         apply_shapes(single, {}, assumed);
     } catch (const Error&) { // so it was not a batch
-        return summarize(model.graph);
+        return {summarize(model.graph)};
     }
-    Summary summary = summarize(single.graph);
-    summary.assumed = std::move(assumed);
-    return summary;
-}
-
-/// "11.7 M".
-std::string amount_text(double amount) {
-    constexpr std::array units{" k", " M", " G", " T"};
-    std::string unit;
-    for (std::size_t i = 0; i < units.size() && amount >= 1000; ++i) {
-        amount /= 1000;
-        unit = units[i];
-    }
-    return fixed_text(amount, unit.empty() ? 0 : 2) + unit;
-}
-
-/// Without control characters, which a terminal would obey.
-std::string plain(std::string_view text) {
-    const std::string quoted = quote(text);
-    return quoted.substr(1, quoted.size() - 2);
+    return {summarize(single.graph), std::move(assumed)};
 }
 
 std::string domain_name(const ir::Opset& opset) {
@@ -123,7 +57,7 @@ std::string type_text(const ir::Facts& facts) {
     return plain(has_dims ? cat(facts.dtype, '[', join(facts.shape.dims(), ", ", dim_text), ']') : to_string(facts));
 }
 
-void print_summary(const ir::Model& model, const Summary& summary) {
+void print_summary(const ir::Model& model, const Counts& summary) {
     const ir::Graph& graph = model.graph;
     const auto opset_text = [](const ir::Opset& opset) { return cat(plain(domain_name(opset)), ' ', opset.version); };
     std::vector<std::vector<std::string>> rows{
@@ -171,7 +105,7 @@ Json value_json(const std::string& name, const ir::Facts& facts) {
     return json;
 }
 
-Json summary_json(const ir::Model& model, const Summary& summary) {
+Json summary_json(const ir::Model& model, const Counts& summary) {
     const ir::Graph& graph = model.graph;
     Json opsets = Json::object();
     for (const ir::Opset& opset : model.opsets)
@@ -198,7 +132,7 @@ Json summary_json(const ir::Model& model, const Summary& summary) {
 int info(const Arguments& arguments) {
     ir::Model model = io::load(arguments.model);
     apply_shapes(model, arguments.shapes, arguments.dims);
-    const Summary summary = summarize_one_sample(model);
+    const Counts summary = summarize_one_sample(model);
     if (arguments.json)
         print(summary_json(model, summary).dump());
     else

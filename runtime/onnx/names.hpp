@@ -4,6 +4,7 @@
 #include "graph/graph.hpp"
 
 #include <deque>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -18,7 +19,8 @@ class UniqueNames {
     void reserve(std::size_t count) { taken_.reserve(count); }
 
   private:
-    std::unordered_set<std::string_view> taken_;
+    std::pmr::monotonic_buffer_resource arena_;
+    std::pmr::unordered_set<std::string_view> taken_{&arena_};
     std::unordered_map<std::string, std::size_t> counters_;
     std::deque<std::string> made_;
 };

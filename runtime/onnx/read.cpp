@@ -9,6 +9,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <memory_resource>
 #include <set>
 
 namespace reweave::io {
@@ -398,7 +399,8 @@ class GraphReader {
     const SplitModel* split_ = nullptr;
     google::protobuf::RepeatedPtrField<NodeProto>* nodes_ = nullptr;
     NodeProto scratch_;
-    std::unordered_map<std::string, ir::ValueId> values_;
+    std::pmr::monotonic_buffer_resource arena_;
+    std::pmr::unordered_map<std::string, ir::ValueId> values_{&arena_};
     std::unordered_map<std::string_view, const onnx::TypeProto*> declared_;
     Schedule schedule_;
     std::uint64_t bodies_ = 0;
