@@ -11,7 +11,7 @@ import pytest
 from harness import REWEAVE, ROOT, attempt, refusal, reweave
 
 CASES = ROOT / "tests/errors"
-RULE = "/// Größe → \U0001d465\nrule twice:\n    Relu(r @ Relu(_)) => r;\n"
+RULE = "/// Größe → \U0001d465\nrule twice:\n\u00a0   Relu(r @ Relu(_)) => r;\n"
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("*.rules")))

@@ -211,8 +211,19 @@ bool covers(const Pattern& general, const Pattern& specific, std::size_t& budget
 std::uint64_t fingerprint(const Pattern& pattern, std::uint64_t depth) {
     const bool node = pattern.kind == Kind::node, either = pattern.kind == Kind::either;
     std::uint64_t bits = either ? ~std::uint64_t{0} : 0;
+    const auto add = [&](std::uint64_t hash) { bits |= std::uint64_t{1} << (mix(depth, hash) >> 58U); };
+    const auto add_literal = [&](const Term& literal) {
+        if (!literal.is(Term::Kind::absent))
+            add(literal.hash());
+    };
     if (pattern.ops.ops.size() == 1 && pattern.ops.classes.empty())
-        bits = std::uint64_t{1} << (mix(depth, pattern.ops.ops[0].hash()) >> 58U);
+        add(pattern.ops.ops[0].hash());
+    add_literal(pattern.literal);
+    for (const Pattern::Attribute& attribute : pattern.attributes)
+        add_literal(attribute.operand.literal);
+    if (pattern.dims)
+        for (const Operand& dim : *pattern.dims)
+            add_literal(dim.literal);
     for (const Input& input : pattern.inputs)
         if (either)
             bits &= fingerprint(input.pattern, depth);

@@ -14,8 +14,10 @@ using core::Input;
 using core::Pattern;
 using core::Term;
 
-/// Comparing rules is quadratic, so it stops after this many steps: several thousand rules.
-constexpr std::size_t comparison_budget = 20'000'000;
+/// Comparing rules is quadratic, so it stops when either is spent: after several thousand rules.
+struct Budget {
+    std::size_t fingerprints = 20'000'000, steps = 500'000;
+};
 
 /// It has one root, and nothing but that root's pattern decides whether it matches.
 bool is_unconditional(const core::Rule& rule, const core::Definition& definition) {
@@ -27,7 +29,7 @@ bool is_unconditional(const core::Rule& rule, const core::Definition& definition
 /// Describes what a replacement builds as a pattern, and tries the rule's own on each new node.
 class ResultMatcher {
   public:
-    ResultMatcher(const core::Definition& definition, std::size_t& budget) : definition_(definition), budget_(budget) {
+    explicit ResultMatcher(const core::Definition& definition) : definition_(definition) {
         find_facts(definition.roots[0].pattern);
     }
 
@@ -116,7 +118,7 @@ class ResultMatcher {
     }
 
     const core::Definition& definition_;
-    std::size_t& budget_;
+    std::size_t budget_ = 10'000;
     /// What the pattern says of each variable in every match.
     std::map<core::Slot, const Pattern*> facts_;
     bool matched_ = false;
@@ -128,13 +130,13 @@ struct Candidate {
     std::uint64_t fingerprint;
 };
 
-const core::Rule* find_shadow(const std::vector<Candidate>& earlier, const Candidate& later, std::size_t& budget) {
-    if (budget < earlier.size())
+const core::Rule* find_shadow(const std::vector<Candidate>& earlier, const Candidate& later, Budget& budget) {
+    if (budget.fingerprints < earlier.size() || budget.steps == 0)
         return nullptr;
-    budget -= earlier.size();
+    budget.fingerprints -= earlier.size();
     for (const Candidate& candidate : earlier)
         if ((candidate.fingerprint & ~later.fingerprint) == 0 && candidate.rule->level <= later.rule->level &&
-            covers(*candidate.pattern, *later.pattern, budget))
+            covers(*candidate.pattern, *later.pattern, budget.steps))
             return candidate.rule;
     return nullptr;
 }
@@ -142,7 +144,7 @@ const core::Rule* find_shadow(const std::vector<Candidate>& earlier, const Candi
 } // namespace
 
 void warn_of_rules(Context& context) {
-    std::size_t budget = comparison_budget;
+    Budget budget;
     std::vector<Candidate> earlier;
     for (const core::Rule& rule : context.program.rules) {
         const core::Definition& definition = context.program.definitions[rule.definition];
@@ -156,7 +158,7 @@ void warn_of_rules(Context& context) {
                 cat("that rule, at ", shadow->location, ", matches all that this one does and comes first"));
         if (!is_unconditional(rule, definition))
             continue;
-        if (rule.own && ResultMatcher(definition, budget).matches(rule.results[0]))
+        if (rule.own && ResultMatcher(definition).matches(rule.results[0]))
             context.diagnostics.warning(
                 span, cat("the rule ", quote(rule.name), " matches its own result, so it may never settle"),
                 "mark it [once], or add a guard that its result fails");

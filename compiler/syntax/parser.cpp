@@ -17,9 +17,12 @@ namespace {
 
 using L = grammar::RulesLexer;
 
-/// The lexer sees one character for each byte, so that its positions are byte offsets.
+/// The lexer sees one character for each byte, so that its positions are byte offsets. A no-break
+/// space, which text copied from a web page often has, looks like a space and counts as one.
 std::string ascii_only(std::string_view text) {
     std::string out(text);
+    for (std::size_t at = out.find("\xC2\xA0"); at != std::string::npos; at = out.find("\xC2\xA0", at))
+        out[at] = out[at + 1] = ' ';
     for (char& c : out)
         if (static_cast<unsigned char>(c) > 0x7F)
             c = '\x7F';
