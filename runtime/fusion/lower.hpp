@@ -1,0 +1,15 @@
+// From a graph of static shapes to primitives.
+#pragma once
+
+#include "fusion/plan.hpp"
+
+namespace reweave::fusion {
+
+/// Whether some forms of `op` become primitives.
+bool has_lowering(ir::Op op);
+
+/// Every value that is used must be a tensor of static shape, and no node may have a body. A node
+/// with no lowering becomes an `external`.
+Program lower(const ir::Graph& graph, const Options& options);
+
+} // namespace reweave::fusion

@@ -1,0 +1,219 @@
+// The elementwise operators, each as one scalar formula.
+#include "fusion/lowering.hpp"
+
+#include <cmath>
+#include <numbers>
+
+namespace reweave::fusion {
+namespace {
+
+/// A tensor in a formula.
+struct Term {
+    Program* program;
+    TensorId id;
+
+    [[nodiscard]] DType type() const { return (*program)[id].dtype; }
+    [[nodiscard]] Term number(double value) const { return {program, program->constant(Tensor::scalar(type(), value))}; }
+    [[nodiscard]] Term apply(Scalar function) const { return {program, program->map(function, {id})}; }
+    [[nodiscard]] Term apply(Scalar function, Term other) const {
+        return {program, program->map(function, {id, other.id})};
+    }
+    [[nodiscard]] Term apply(Scalar function, double other) const { return apply(function, number(other)); }
+    [[nodiscard]] Term as(DType to) const { return {program, program->cast(id, to)}; }
+
+    template <class T> Term operator+(T other) const { return apply(Scalar::add, other); }
+    template <class T> Term operator-(T other) const { return apply(Scalar::sub, other); }
+    template <class T> Term operator*(T other) const { return apply(Scalar::mul, other); }
+    template <class T> Term operator/(T other) const { return apply(Scalar::div, other); }
+    template <class T> Term operator<(T other) const { return apply(Scalar::less, other); }
+};
+
+Term select(Term condition, Term yes, Term no) {
+    return {yes.program, yes.program->map(Scalar::select, {condition.id, yes.id, no.id})};
+}
+
+/// The inputs of a node, all in one layout.
+class Formula {
+  public:
+    explicit Formula(Lowering& lowering) : lowering_(lowering), order_(lowering.common_order()) {}
+
+    Term operator[](std::size_t input) const {
+        return {&lowering_.program, lowering_.reorder(lowering_.in(input), order_)};
+    }
+    [[nodiscard]] double real(std::string_view name, float fallback) const {
+        return lowering_.attributes.get_float(name, fallback);
+    }
+    Lowering* operator->() const { return &lowering_; }
+    [[nodiscard]] bool give(Term result) const { return lowering_.give_from(result.id, order_); }
+
+  private:
+    Lowering& lowering_;
+    Dims order_;
+};
+
+template <Term (*formula)(const Formula&)> bool of_any_type(Lowering& lowering) {
+    const Formula inputs(lowering);
+    return inputs.give(formula(inputs));
+}
+
+template <Term (*formula)(const Formula&)> bool of_floats(Lowering& lowering) {
+    return is_float(lowering.type()) && of_any_type<formula>(lowering);
+}
+
+template <Term (*formula)(const Formula&)> bool of_f32(Lowering& lowering) {
+    return lowering.type() == DType::f32 && of_any_type<formula>(lowering);
+}
+
+Term fold_inputs(const Formula& in, Scalar function) {
+    Term result = in[0];
+    for (std::size_t input = 1; input < in->input_count(); ++input)
+        result = result.apply(function, in[input]);
+    return result;
+}
+
+template <Scalar function> Term unary(const Formula& in) {
+    return in[0].apply(function);
+}
+template <Scalar function> Term variadic(const Formula& in) {
+    return fold_inputs(in, function);
+}
+template <Scalar function> Term swapped(const Formula& in) {
+    return in[1].apply(function, in[0]);
+}
+
+Term sigmoid(Term x) {
+    return x.number(1) / (x.apply(Scalar::neg).apply(Scalar::exp) + 1.0);
+}
+
+Term hard_sigmoid(Term x, double alpha, double beta) {
+    return (x * alpha + beta).apply(Scalar::at_least, 0.0).apply(Scalar::at_most, 1.0);
+}
+
+Term gelu(const Formula& in) {
+    const Term x = in[0];
+    if (in->attributes.get_string("approximate", "none") != "tanh")
+        return x * 0.5 * ((x * (1 / std::numbers::sqrt2)).apply(Scalar::erf) + 1.0);
+    const double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return x * 0.5 * ((x * (x * x * (0.044715 * scale) + scale)).apply(Scalar::tanh) + 1.0);
+}
+
+Term clip(const Formula& in) {
+    const auto bound = [&](std::size_t input) { return Term{&in->program, in->program.reshape(in->in(input), {})}; };
+    const Term raised = in->has(1) ? in[0].apply(Scalar::at_least, bound(1)) : in[0];
+    return in->has(2) ? raised.apply(Scalar::at_most, bound(2)) : raised;
+}
+
+Term leaky(Term x, Term slope) {
+    return select(x < 0.0, x * slope, x);
+}
+
+Term sign(const Formula& in) {
+    const Term x = in[0];
+    const Term positive = select(x.number(0) < x, x.number(1), x);
+    return is_unsigned(x.type()) ? positive : select(x < 0.0, x.number(-1), positive);
+}
+
+bool power(Lowering& lowering) {
+    if (!is_float(lowering.type()))
+        return false;
+    const Formula in(lowering);
+    const Term x = in[0];
+    if (const Tensor exponent = lowering.constant(1); exponent && exponent.size() == 1) {
+        if (exponent.double_at(0) == 2)
+            return in.give(x * x);
+        if (exponent.double_at(0) == 3)
+            return in.give(x * x * x);
+    }
+    return lowering.type(1) == x.type() && in.give(x.apply(Scalar::pow, in[1]));
+}
+
+bool batch_normalization(Lowering& lowering) {
+    if (lowering.attributes.get_int("training_mode", 0) != 0 || !lowering.has_one_result() ||
+        lowering.shape(0).size() < 2)
+        return false;
+    const Dims shape = lowering.shape(0);
+    const Dims order = lowering.order_of(lowering.in(0));
+    Dims along(shape.size(), 1);
+    along[1] = shape[1];
+    std::vector<std::vector<double>> parameters;
+    for (std::size_t input = 1; input < 5; ++input) {
+        if (!lowering.constant(input) || lowering.shape(input) != Dims{shape[1]})
+            return false;
+        parameters.push_back(lowering.constant(input).to_doubles());
+    }
+    std::vector<double>& scale = parameters[0];
+    for (std::size_t channel = 0; channel < scale.size(); ++channel)
+        scale[channel] /= std::sqrt(parameters[3][channel] + lowering.attributes.get_float("epsilon", 1e-5F));
+    const auto term = [&](const std::vector<double>& values) {
+        const Tensor tensor = Tensor::from_doubles(lowering.type(), permute(along, order), values);
+        return Term{&lowering.program, lowering.program.constant(tensor)};
+    };
+    // The mean goes first: merged into the bias, it would cancel the digits of a narrow channel.
+    const Term x{&lowering.program, lowering.reorder(lowering.in(0), order)};
+    return lowering.give_from(((x - term(parameters[2])) * term(scale) + term(parameters[1])).id, order);
+}
+
+using In = const Formula&;
+
+} // namespace
+
+void add_elementwise(Lowerers& table) {
+    table.insert({
+        {"Add", of_any_type<variadic<Scalar::add>>},
+        {"Sum", of_any_type<variadic<Scalar::add>>},
+        {"Sub", of_any_type<variadic<Scalar::sub>>},
+        {"Mul", of_any_type<variadic<Scalar::mul>>},
+        {"Max", of_any_type<variadic<Scalar::max>>},
+        {"Min", of_any_type<variadic<Scalar::min>>},
+        {"And", of_any_type<variadic<Scalar::bit_and>>},
+        {"Or", of_any_type<variadic<Scalar::bit_or>>},
+        {"Xor", of_any_type<variadic<Scalar::bit_xor>>},
+        {"BitwiseAnd", of_any_type<variadic<Scalar::bit_and>>},
+        {"BitwiseOr", of_any_type<variadic<Scalar::bit_or>>},
+        {"BitwiseXor", of_any_type<variadic<Scalar::bit_xor>>},
+        {"Equal", of_any_type<variadic<Scalar::equal>>},
+        {"Less", of_any_type<variadic<Scalar::less>>},
+        {"LessOrEqual", of_any_type<variadic<Scalar::less_equal>>},
+        {"Greater", of_any_type<swapped<Scalar::less>>},
+        {"GreaterOrEqual", of_any_type<swapped<Scalar::less_equal>>},
+        {"Neg", of_any_type<unary<Scalar::neg>>},
+        {"Abs", of_any_type<unary<Scalar::abs>>},
+        {"Sqrt", of_floats<unary<Scalar::sqrt>>},
+        {"Exp", of_floats<unary<Scalar::exp>>},
+        {"Log", of_floats<unary<Scalar::log>>},
+        {"Tanh", of_floats<unary<Scalar::tanh>>},
+        {"Sin", of_floats<unary<Scalar::sin>>},
+        {"Cos", of_floats<unary<Scalar::cos>>},
+        {"Floor", of_floats<unary<Scalar::floor>>},
+        {"Ceil", of_floats<unary<Scalar::ceil>>},
+        {"Round", of_floats<unary<Scalar::round>>},
+        {"Erf", of_f32<unary<Scalar::erf>>},
+        {"Gelu", of_f32<gelu>},
+        {"Clip", of_any_type<clip>},
+        {"Sign", of_any_type<sign>},
+        {"Pow", power},
+        {"Div", of_any_type<variadic<Scalar::div>>},
+        {"BatchNormalization", batch_normalization},
+        {"Not", of_any_type<+[](In in) { return in[0].apply(Scalar::bit_xor, 1.0); }>},
+        {"Relu", of_any_type<+[](In in) { return in[0].apply(Scalar::at_least, 0.0); }>},
+        {"Where", of_any_type<+[](In in) { return select(in[0], in[1], in[2]); }>},
+        {"Cast", of_any_type<+[](In in) { return in[0].as(in->result_type()); }>},
+        {"CastLike", of_any_type<+[](In in) { return in[0].as(in->result_type()); }>},
+        {"PRelu", of_any_type<+[](In in) { return leaky(in[0], in[1]); }>},
+        {"LeakyRelu", of_floats<+[](In in) { return leaky(in[0], in[0].number(in.real("alpha", 0.01F))); }>},
+        {"Reciprocal", of_floats<+[](In in) { return in[0].number(1) / in[0]; }>},
+        {"Sigmoid", of_floats<+[](In in) { return sigmoid(in[0]); }>},
+        {"Swish", of_floats<+[](In in) { return in[0] * sigmoid(in[0] * in.real("alpha", 1)); }>},
+        {"HardSigmoid",
+         of_floats<+[](In in) { return hard_sigmoid(in[0], in.real("alpha", 0.2F), in.real("beta", 0.5F)); }>},
+        {"HardSwish", of_floats<+[](In in) { return in[0] * hard_sigmoid(in[0], 1.0 / 6, 0.5); }>},
+        {"IsNaN", of_floats<+[](In in) { return in[0].apply(Scalar::equal, in[0]).apply(Scalar::bit_xor, 1.0); }>},
+        {"Mean", of_floats<+[](In in) { return fold_inputs(in, Scalar::add) / static_cast<double>(in->input_count()); }>},
+        {"Mod", of_any_type<+[](In in) {
+             const bool truncates = in->attributes.get_int("fmod", 0) != 0;
+             return fold_inputs(in, truncates ? Scalar::rem : Scalar::mod);
+         }>},
+    });
+}
+
+} // namespace reweave::fusion

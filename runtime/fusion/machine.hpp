@@ -1,0 +1,26 @@
+// What the planner and the code generator need to know of the processor.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace reweave::fusion {
+
+struct Machine {
+    /// `sse`, `avx2`, `avx512` or `neon`.
+    std::string isa = "sse";
+    /// Floats in a vector register, and how many such registers there are.
+    std::int64_t lanes = 4, registers = 16;
+    bool fma = false;
+    /// Bytes of data cache that one core has to itself.
+    std::int64_t l1 = 32 << 10, l2 = 512 << 10;
+    std::int64_t threads = 1;
+};
+
+/// This machine, on `threads` threads (0 for one a core). `isa`, or else `$REWEAVE_ISA`, narrows
+/// the vectors; `neon` on x86 gives only its width and register count. Throws `Error` if the
+/// processor cannot run it.
+Machine host_machine(int threads = 0, std::string_view isa = {});
+
+} // namespace reweave::fusion

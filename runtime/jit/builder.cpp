@@ -1,0 +1,343 @@
+#include "jit/builder.hpp"
+
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace reweave::jit {
+namespace {
+
+std::string element_name(DType type) {
+    switch (type) {
+    case DType::undefined: return "ptr";
+    case DType::boolean: return "i1";
+    case DType::f32: return "float";
+    case DType::f64: return "double";
+    default: return cat("i", 8 * size_of(type));
+    }
+}
+
+/// As in the name of an overloaded intrinsic.
+std::string suffix(Type type) {
+    std::string element = is_float(type.element) ? to_string(type.element) : element_name(type.element);
+    if (type.element == DType::undefined)
+        element = "p0";
+    return type.lanes == 1 ? cat(".", element) : cat(".v", type.lanes, element);
+}
+
+std::string label(std::size_t block) {
+    return cat("%b", block);
+}
+
+std::string alignment(Type type) {
+    return cat("align ", size_of(type.element));
+}
+
+bool is_literal(const Value& value) {
+    return value.name[0] != '%';
+}
+
+} // namespace
+
+std::string to_string(Type type) {
+    return type.lanes == 1 ? element_name(type.element) : cat("<", type.lanes, " x ", element_name(type.element), ">");
+}
+
+Builder::Builder(bool contract) : contract_(contract), blocks_(1), scopes_{{0, true, {}}} {}
+
+std::string Builder::finish() {
+    blocks_[scopes_[0].block].terminator = "ret i32 0";
+    std::string text = "define i32 @kernel(ptr %arguments, i64 %p0, i64 %p1, i64 %p2, i64 %p3) #0 {\n";
+    for (std::size_t block = 0; block < blocks_.size(); ++block)
+        text += cat("b", block, ":\n", blocks_[block].text, "  ", blocks_[block].terminator, "\n");
+    return cat(text, "}\n", join(declarations_, "\n"),
+               "\nattributes #0 = { nounwind \"prefer-vector-width\"=\"512\" \"min-legal-vector-width\"=\"512\" }\n");
+}
+
+Value Builder::fresh(Type type, std::size_t depth) {
+    return {cat("%v", names_++), type, depth};
+}
+
+Value Builder::emit(Type type, const std::string& instruction) {
+    Value result = fresh(type, scopes_.size() - 1);
+    emit(cat(result.name, " = ", instruction));
+    return result;
+}
+
+void Builder::emit(const std::string& instruction) {
+    blocks_[scopes_.back().block].text.append("  ").append(instruction).append("\n");
+}
+
+// A vector stays where it is asked for, since it would hold a register across the loops between.
+Value Builder::pure(Type type, const std::string& instruction, std::size_t depth) {
+    for (std::size_t scope = depth; scope < scopes_.size(); ++scope)
+        if (const auto found = scopes_[scope].known.find(instruction); found != scopes_[scope].known.end())
+            return found->second;
+    const Value result = fresh(type, type.lanes > 1 ? scopes_.size() - 1 : depth);
+    Scope& scope = scopes_[result.depth];
+    blocks_[scope.block].text.append("  ").append(result.name).append(" = ").append(instruction).append("\n");
+    scope.known.emplace(instruction, result);
+    return result;
+}
+
+std::string Builder::call(const std::string& result, const std::string& function, const Values& operands) {
+    const std::string callee = cat(result, " @llvm.", function, "(");
+    declarations_.insert(cat("declare ", callee, join(operands, ", ", [](const Value& v) { return v.type; }), ")"));
+    return cat("call ", callee, join(operands, ", ", [](const Value& v) { return v.typed(); }), ")");
+}
+
+Value Builder::argument(std::size_t slot) {
+    const Value place = pure({}, cat("getelementptr ptr, ptr %arguments, i64 ", slot), 0);
+    return pure({}, cat("load ptr, ", place.typed()), 0);
+}
+
+Value Builder::parameter(int index) {
+    return {cat("%p", index), {DType::i64}};
+}
+
+Value Builder::stack(Int count) {
+    Value result = fresh({}, 0);
+    blocks_[0].text += cat("  ", result.name, " = alloca [", count, " x float], align 64\n");
+    return result;
+}
+
+Value Builder::integer(Int value, DType type) {
+    if (type == DType::boolean)
+        return {value != 0 ? "true" : "false", {type}};
+    const Int unused = 64 - 8 * static_cast<Int>(size_of(type));
+    return {cat(static_cast<Int>(static_cast<std::uint64_t>(value) << unused) >> unused), {type}};
+}
+
+Value Builder::real(double value, DType type) {
+    const auto bits = std::bit_cast<std::uint64_t>(type == DType::f32 ? static_cast<float>(value) : value);
+    std::string name = "0x";
+    for (int shift = 60; shift >= 0; shift -= 4)
+        name += "0123456789ABCDEF"[(bits >> shift) & 15U];
+    return {name, {type}};
+}
+
+Value Builder::ramp(Type type, Int step) {
+    const auto lane = [&](Int index) { return integer(index * step, type.element).typed(); };
+    return {cat("<", join(fusion::iota(type.lanes), ", ", lane), ">"), type};
+}
+
+Value Builder::splat(const Value& value, Int lanes) {
+    if (value.type.lanes >= lanes)
+        return value;
+    const Type type{value.type.element, lanes};
+    if (is_literal(value))
+        return {cat("splat (", value.typed(), ")"), type};
+    const Value first = pure(type, cat("insertelement ", type, " poison, ", value.typed(), ", i32 0"), value.depth);
+    return pure(type, cat("shufflevector ", first.typed(), ", ", type, " poison, ", type.of(DType::i32), " zeroinitializer"),
+                first.depth);
+}
+
+Value Builder::binary(std::string_view opcode, const Value& a, const Value& b) {
+    const Value left = splat(a, b.type.lanes), right = splat(b, a.type.lanes);
+    return pure(left.type, cat(opcode, " ", left.typed(), ", ", right.name), std::max(left.depth, right.depth));
+}
+
+Value Builder::add(const Value& a, const Value& b) {
+    return binary(!is_float(a.type.element) ? "add" : contract_ ? "fadd contract" : "fadd", a, b);
+}
+
+Value Builder::sub(const Value& a, const Value& b) {
+    return binary(is_float(a.type.element) ? "fsub" : "sub", a, b);
+}
+
+Value Builder::mul(const Value& a, const Value& b) {
+    return binary(!is_float(a.type.element) ? "mul" : contract_ ? "fmul contract" : "fmul", a, b);
+}
+
+Value Builder::compare(std::string_view predicate, const Value& a, const Value& b) {
+    const Value left = splat(a, b.type.lanes), right = splat(b, a.type.lanes);
+    return pure(left.type.of(DType::boolean),
+                cat(is_float(a.type.element) ? "fcmp " : "icmp ", predicate, " ", left.typed(), ", ", right.name),
+                std::max(left.depth, right.depth));
+}
+
+Value Builder::select(const Value& condition, const Value& yes, const Value& no) {
+    const Int count = std::max({condition.type.lanes, yes.type.lanes, no.type.lanes});
+    const Value test = splat(condition, count), a = splat(yes, count), b = splat(no, count);
+    return pure(a.type, cat("select ", test.typed(), ", ", a.typed(), ", ", b.typed()),
+                std::max({test.depth, a.depth, b.depth}));
+}
+
+Value Builder::convert(std::string_view opcode, const Value& value, DType to) {
+    const Type type = value.type.of(to);
+    if (element_name(to) == element_name(value.type.element))
+        return {value.name, type, value.depth};
+    Value result = pure(type, cat(opcode, " ", value.typed(), " to ", type), value.depth);
+    result.type = type;
+    return result;
+}
+
+Value Builder::intrinsic(std::string_view name, Values operands) {
+    Type type = operands[0].type;
+    for (const Value& operand : operands)
+        type.lanes = std::max(type.lanes, operand.type.lanes);
+    std::size_t depth = 0;
+    for (Value& operand : operands) {
+        operand = splat(operand, type.lanes);
+        depth = std::max(depth, operand.depth);
+    }
+    return pure(type, call(to_string(type), cat(name, suffix(type)), operands), depth);
+}
+
+Value Builder::convert_by(std::string_view name, const Value& value, DType to) {
+    const Type type = value.type.of(to);
+    return pure(type, call(to_string(type), cat(name, suffix(type), suffix(value.type)), {value}), value.depth);
+}
+
+Value Builder::any(const Value& conditions) {
+    if (conditions.type.lanes == 1)
+        return conditions;
+    return pure({DType::boolean}, call("i1", "vector.reduce.or" + suffix(conditions.type), {conditions}),
+                conditions.depth);
+}
+
+Value Builder::lanes(const Value& vector, Int first, Int count) {
+    const Type type{vector.type.element, count};
+    if (count == vector.type.lanes)
+        return vector;
+    if (count == 1)
+        return pure(type, cat("extractelement ", vector.typed(), ", i32 ", first), vector.depth);
+    const std::string picks = join(fusion::iota(count), ", ", [&](Int lane) { return cat("i32 ", first + lane); });
+    return pure(type, cat("shufflevector ", vector.typed(), ", ", vector.type, " poison, ", type.of(DType::i32), " <", picks, ">"),
+                vector.depth);
+}
+
+Value Builder::offset(const Value& base, const Value& index, DType element) {
+    return pure({DType::undefined, std::max(base.type.lanes, index.type.lanes)},
+                cat("getelementptr ", element_name(element), ", ", base.typed(), ", ", index.typed()),
+                std::max(base.depth, index.depth));
+}
+
+// Never lifted: it folds into the instruction that uses it.
+Value Builder::offset(const Value& base, Int index, DType element) {
+    if (index == 0)
+        return base;
+    return pure(base.type, cat("getelementptr ", element_name(element), ", ", base.typed(), ", i64 ", index),
+                scopes_.size() - 1);
+}
+
+Value Builder::read(const Value& pointer, Type type) {
+    std::size_t depth = scopes_.size() - 1;
+    while (depth > pointer.depth && !scopes_[depth].conditional)
+        --depth;
+    return pure(type, cat("load ", type, ", ", pointer.typed(), ", ", alignment(type)), depth);
+}
+
+Value Builder::load(const Value& pointer, Type type) {
+    return emit(type, cat("load ", type, ", ", pointer.typed(), ", ", alignment(type)));
+}
+
+Value Builder::gather(const Value& pointers, Type type, const Value& mask) {
+    const Value lanes = splat(mask ? mask : integer(1, DType::boolean), type.lanes);
+    const std::string name = pointers.type.lanes == 1 ? "masked.load" : "masked.gather";
+    const Value aligned{cat(alignment(type), " ", pointers.name), pointers.type};
+    return emit(type, call(to_string(type), name + suffix(type) + suffix(pointers.type),
+                           {aligned, lanes, {"zeroinitializer", type}}));
+}
+
+void Builder::store(const Value& value, const Value& pointers) {
+    if (pointers.type.lanes == 1) {
+        emit(cat("store ", value.typed(), ", ", pointers.typed(), ", ", alignment(value.type)));
+        return;
+    }
+    const Value aligned{cat(alignment(value.type), " ", pointers.name), pointers.type};
+    emit(call("void", "masked.scatter" + suffix(value.type) + suffix(pointers.type),
+              {value, aligned, splat(integer(1, DType::boolean), value.type.lanes)}));
+}
+
+void Builder::prefetch(const Value& pointer) {
+    emit(call("void", "prefetch.p0", {pointer, integer(0, DType::i32), integer(2, DType::i32), integer(1, DType::i32)}));
+}
+
+std::size_t Builder::new_block() {
+    blocks_.emplace_back();
+    return blocks_.size() - 1;
+}
+
+std::size_t Builder::leave(std::size_t target) {
+    const std::size_t last = scopes_.back().block;
+    blocks_[last].terminator = "br label " + label(target);
+    scopes_.pop_back();
+    return last;
+}
+
+Values Builder::loop(const Value& begin, const Value& end, Int step, const Values& initial, const Body& body) {
+    const std::size_t before = scopes_.back().block;
+    const std::size_t header = new_block();
+    blocks_[before].terminator = "br label " + label(header);
+    scopes_.push_back({header, false, {}});
+    const std::size_t depth = scopes_.size() - 1;
+    const Value counter = fresh({DType::i64}, depth);
+    Values carried;
+    for (const Value& value : initial)
+        carried.push_back(fresh(value.type, depth));
+    Values next = body(counter, carried);
+    const Value stepped = add(counter, step);
+    const Value again = compare("slt", stepped, end);
+    const std::size_t latch = scopes_.back().block;
+    const auto phi = [&](const Value& value, const Value& first, const Value& later) {
+        return cat("  ", value.name, " = phi ", value.type, " [", first.name, ", ", label(before), "], [", later.name,
+                   ", ", label(latch), "]\n");
+    };
+    std::string phis = phi(counter, begin, stepped);
+    for (std::size_t i = 0; i < next.size(); ++i) {
+        phis += phi(carried[i], initial[i], next[i]);
+        next[i].depth = depth - 1;
+    }
+    blocks_[header].text.insert(0, phis);
+    const std::size_t after = new_block();
+    blocks_[latch].terminator = cat("br ", again.typed(), ", label ", label(header), ", label ", label(after));
+    scopes_.pop_back();
+    scopes_.back().block = after;
+    return next;
+}
+
+void Builder::loop(const Value& begin, const Value& end, Int step, const std::function<void(const Value&)>& body) {
+    loop(begin, end, step, {}, [&](const Value& counter, const Values&) {
+        body(counter);
+        return Values();
+    });
+}
+
+void Builder::when(const Value& condition, const std::function<void()>& body) {
+    const std::size_t inside = new_block(), after = new_block();
+    blocks_[scopes_.back().block].terminator =
+        cat("br ", condition.typed(), ", label ", label(inside), ", label ", label(after));
+    scopes_.push_back({inside, true, {}});
+    body();
+    leave(after);
+    scopes_.back().block = after;
+}
+
+Value Builder::branch(const Value& condition, Type type, const std::function<Value()>& yes,
+                      const std::function<Value()>& no) {
+    const std::size_t first = new_block(), second = new_block(), after = new_block();
+    blocks_[scopes_.back().block].terminator =
+        cat("br ", condition.typed(), ", label ", label(first), ", label ", label(second));
+    const auto side = [&](std::size_t block, const std::function<Value()>& body) {
+        scopes_.push_back({block, true, {}});
+        const Value result = splat(body(), type.lanes);
+        return cat("[", result.name, ", ", label(leave(after)), "]");
+    };
+    const std::string from_first = side(first, yes);
+    const std::string from_second = side(second, no);
+    scopes_.back().block = after;
+    return emit(type, cat("phi ", type, " ", from_first, ", ", from_second));
+}
+
+void Builder::fail_if(const Value& conditions, int code) {
+    const Value failed = any(conditions);
+    const std::size_t exit = new_block(), after = new_block();
+    blocks_[exit].terminator = cat("ret i32 ", code);
+    blocks_[scopes_.back().block].terminator =
+        cat("br ", failed.typed(), ", label ", label(exit), ", label ", label(after));
+    scopes_.back().block = after;
+}
+
+} // namespace reweave::jit

@@ -1,0 +1,209 @@
+// Matrix products and direct convolutions, which differ only in their strides.
+//
+// The columns are cut into panels and the pixels into tiles. A run's last tile moves back to
+// overlap the one before, so there is one shape of tile, and a second only for a narrow last panel.
+// While a panel of weights is in use, the tiles share out the fetching of the next.
+#include "fusion/cost.hpp"
+#include "fusion/schedule.hpp"
+#include "jit/emitter.hpp"
+#include "jit/tile.hpp"
+#include "jit/weights.hpp"
+
+namespace reweave::jit {
+namespace {
+
+using fusion::ceil_div;
+using fusion::Kind;
+
+class ContractionGenerator {
+  public:
+    explicit ContractionGenerator(Emitter& emitter)
+        : e_(emitter), b_(emitter.builder), anchor_(emitter.program[emitter.stage.anchor]),
+          weights_(emitter.program[anchor_.operands[1]].shape), runs_(fusion::pixel_runs(emitter.plan, emitter.stage)),
+          rows_(emitter.stage.tile.rows), panel_(emitter.stage.tile.vectors * emitter.width), columns_(weights_.back()),
+          groups_(anchor_.columns() / columns_), pixels_(anchor_.size() / anchor_.columns()),
+          packed_(emitter.plan.has_weights(emitter.stage)), weight_strides_(emitter.stage.operands[1].strides),
+          panel_stride_(panel_) {
+        if (packed_) {
+            const Packing packing = packing_of(emitter.plan, emitter.stage);
+            weight_strides_ = packing.strides;
+            panel_stride_ = packing.panel_size();
+            for (std::size_t axis = 0; anchor_.kind == Kind::matmul && axis + 2 < weights_.size(); ++axis)
+                runs_.weight_steps[axis] = weight_strides_[axis];
+        }
+        find_depths();
+    }
+
+    void run() {
+        if (groups_ > 1) {
+            b_.loop(b_.div(Builder::parameter(2), columns_), b_.div(Builder::parameter(3), columns_), 1,
+                    [&](const Value& group) {
+                        group_ = e_.variable(group, groups_);
+                        emit_block(Builder::integer(0), Builder::integer(columns_));
+                    });
+        } else {
+            emit_block(Builder::parameter(2), Builder::parameter(3));
+        }
+    }
+
+  private:
+    struct Panel {
+        Index number;
+        Int columns;
+    };
+    /// The first row of a tile, and how many tiles came before it in this call.
+    struct Place {
+        Coordinates outer;
+        Value first, ordinal;
+    };
+
+    void find_depths() {
+        const Dims& strides = e_.stage.operands[0].strides;
+        const fusion::Window& window = anchor_.window;
+        const std::size_t depth_axis = weights_.size() - 2;
+        for (std::size_t axis = 0; axis < window.kernel.size(); ++axis)
+            depths_.push_back({window.kernel[axis], window.dilations[axis] * strides[axis + 1],
+                               fusion::product(std::span(window.kernel).subspan(axis + 1)) * weight_strides_[1]});
+        depths_.push_back({weights_[depth_axis], strides.back(), weight_strides_[depth_axis]});
+        for (const Depth& depth : depths_)
+            steps_ *= depth.count;
+    }
+
+    /// Weights that stay in the cache let the tiles go outside, where memory is read in order.
+    [[nodiscard]] bool weights_stay() const { return 4 * steps_ * columns_ <= e_.plan.options.machine.l2 / 8; }
+
+    void emit_block(const Value& begin, const Value& end) {
+        if (weights_stay())
+            for_tiles([&](const Place& place) { for_panels(begin, end, [&](const Panel& panel) { emit_tile(place, panel); }); });
+        else
+            for_panels(begin, end, [&](const Panel& panel) { for_tiles([&](const Place& place) { emit_tile(place, panel); }); });
+    }
+
+    void for_panels(const Value& begin, const Value& end, const std::function<void(const Panel&)>& body) {
+        const Int whole = columns_ / panel_;
+        if (whole > 0) {
+            const Value first = b_.div(begin, panel_), last = b_.div(end, panel_);
+            b_.when(b_.compare("slt", first, last), [&] {
+                b_.loop(first, last, 1, [&](const Value& panel) { body({e_.variable(panel, whole), panel_}); });
+            });
+        }
+        if (columns_ % panel_ != 0)
+            b_.when(b_.compare("eq", end, Builder::integer(columns_)), [&] { body({whole, columns_ % panel_}); });
+    }
+
+    void for_tiles(const std::function<void(const Place&)>& body) {
+        const Int length = runs_.length;
+        const Value begin = b_.mul(Builder::parameter(0), pixels_ / e_.stage.lines);
+        const Value end = b_.mul(Builder::parameter(1), pixels_ / e_.stage.lines);
+        const Value zero = Builder::integer(0);
+        const auto each_run = [&](const Value& run, const Values& before) {
+            const Coordinates outer =
+                e_.unflatten(e_.variable(run, pixels_ / length), std::span(anchor_.shape).first(runs_.axis));
+            const Value start = b_.mul(run, length);
+            const Value stop = b_.min(b_.sub(end, start), Builder::integer(length));
+            return b_.loop(b_.max(b_.sub(begin, start), zero), stop, rows_, before, [&](const Value& row, const Values& count) {
+                body({outer, b_.min(row, b_.add(stop, -rows_)), count[0]});
+                return Values{b_.add(count[0], 1)};
+            });
+        };
+        b_.loop(b_.div(begin, length), b_.div(b_.add(end, length - 1), length), 1, {zero}, each_run);
+    }
+
+    Coordinates coordinates(const Place& place, const Index& row, const Index& column) {
+        Coordinates at = place.outer;
+        const auto within = std::span(anchor_.shape).subspan(runs_.axis, anchor_.shape.size() - 1 - runs_.axis);
+        for (Index& index : e_.unflatten(row, within))
+            at.push_back(std::move(index));
+        at.push_back(group_ * columns_ + column);
+        return at;
+    }
+
+    void for_rows(const Place& place, const std::function<void(const Value& number, const Index& row)>& body) {
+        b_.loop(Builder::integer(0), Builder::integer(rows_), 1,
+                [&](const Value& number) { body(number, e_.variable(b_.add(place.first, number), runs_.length)); });
+    }
+
+    void fetch_ahead(TileProduct& product, const Place& place) {
+        const Int pixels = e_.stage.band * (pixels_ / e_.stage.lines);
+        const Int run = std::min(pixels, runs_.length);
+        const Int tiles = ceil_div(pixels, run) * ceil_div(run, rows_);
+        product.ahead_rate = static_cast<double>(panel_) / static_cast<double>(tiles);
+        // A panel that is used once, or would crowd the cache, is fetched just before its use.
+        if (tiles == 1 || 4 * panel_stride_ > e_.plan.options.machine.l2 / 3) {
+            product.ahead_rate = tiles == 1 ? product.ahead_rate : 0;
+            product.ahead = tiles == 1 ? b_.offset(product.right, 1024) : Value();
+            return;
+        }
+        product.ahead = b_.offset(product.right, b_.add(b_.mul(place.ordinal, panel_stride_ / tiles), panel_stride_));
+    }
+
+    void emit_tile(const Place& place, const Panel& panel) {
+        const Index first = e_.variable(place.first, runs_.length - rows_ + 1);
+        const Index left = fusion::dot(place.outer, runs_.input_steps) + first * runs_.stride +
+                           group_ * (depths_.back().count * depths_.back().left);
+        const Index right =
+            fusion::dot(place.outer, runs_.weight_steps) + panel.number * panel_stride_ + group_ * weight_strides_[0];
+        const Dims vectors = vectors_of(panel.columns, e_.width);
+        TileProduct product{b_.offset(e_.operand(0), e_.value(left)),
+                            b_.offset(packed_ ? b_.argument(weights_slot) : e_.operand(1), e_.value(right)),
+                            rows_,
+                            runs_.stride,
+                            packed_ ? Dims(vectors.size(), e_.width) : vectors,
+                            depths_};
+        if (packed_ && !weights_stay())
+            fetch_ahead(product, place);
+        const Index column = panel.number * panel_;
+        if (e_.stage.root == e_.stage.anchor || anchor_.bytes() > e_.plan.options.machine.l2 / 8) {
+            for_rows(place, [&](const Value&, const Index& row) {
+                for (Int offset = 0; offset < panel.columns; offset += 16)
+                    e_.anticipate(coordinates(place, row, column + offset));
+            });
+        }
+        emit_epilogue(place, first, column, vectors, multiply_tile(b_, product));
+    }
+
+    void emit_epilogue(const Place& place, const Index& first, const Index& column, const Dims& vectors,
+                       const Values& sums) {
+        const Int count = static_cast<Int>(vectors.size());
+        const auto finish = [&](const Value& sum, const Index& row, Int vector) {
+            e_.finish(b_.lanes(sum, 0, vectors[vector]),
+                      coordinates(place, row, column + vector * e_.width + e_.lane(vectors[vector])));
+        };
+        // After a long sum, a loop over the rows costs little time and saves much code.
+        if (steps_ <= 64 && e_.stage.epilogue.size() <= 4 && e_.stage.work <= 4) {
+            for (Int i = 0; i < rows_ * count; ++i)
+                finish(sums[i], first + i / count, i % count);
+            return;
+        }
+        const Value held = b_.stack(rows_ * count * e_.width);
+        for (Int i = 0; i < rows_ * count; ++i)
+            b_.store(sums[i], b_.offset(held, i * e_.width));
+        for_rows(place, [&](const Value& number, const Index& row) {
+            const Value start = b_.offset(held, b_.mul(number, count * e_.width));
+            for (Int vector = 0; vector < count; ++vector)
+                finish(b_.load(b_.offset(start, vector * e_.width), sums[vector].type), row, vector);
+        });
+    }
+
+    Emitter& e_;
+    Builder& b_;
+    const fusion::Primitive& anchor_;
+    const Dims& weights_;
+    fusion::Runs runs_;
+    /// `columns_` are those of one group.
+    Int rows_, panel_, columns_, groups_, pixels_;
+    bool packed_;
+    Dims weight_strides_;
+    Int panel_stride_;
+    std::vector<Depth> depths_;
+    Int steps_ = 1;
+    Index group_;
+};
+
+} // namespace
+
+void generate_contraction(Emitter& emitter) {
+    ContractionGenerator(emitter).run();
+}
+
+} // namespace reweave::jit
