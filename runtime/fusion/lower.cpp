@@ -3,6 +3,7 @@
 #include "fusion/lowering.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/traits.hpp"
+#include "support/text.hpp"
 
 #include <algorithm>
 
@@ -32,6 +33,7 @@ class GraphLowerer {
         : graph_(graph), options_(options), values_(graph.value_limit(), no_tensor) {}
 
     Program run() {
+        require_sane_sizes();
         for (std::size_t slot = 0; slot < graph_.inputs().size(); ++slot)
             if (graph_[graph_.inputs()[slot]].is_used())
                 define(graph_.inputs()[slot], Kind::input, slot, {});
@@ -52,6 +54,14 @@ class GraphLowerer {
     }
 
   private:
+    /// Beyond any memory, and small enough that no product of a size and a stride overflows.
+    void require_sane_sizes() const {
+        for (const ir::NodeId node : graph_.order())
+            for (const ir::ValueId output : graph_[node].outputs)
+                if (graph_[output].is_used() && size(output) > (std::size_t{1} << 44U))
+                    fail(ir::describe(graph_, node), " makes ", graph_[output].facts, ", which needs more memory than there is");
+    }
+
     TensorId tensor_of(ir::ValueId value) {
         if (values_[value.index] == no_tensor)
             values_[value.index] = program_.constant(graph_[value].facts.constant);

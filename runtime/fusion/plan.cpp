@@ -166,6 +166,18 @@ class Chainer {
     std::map<TensorId, TensorId> reader_of_;
 };
 
+std::string method_of(const Plan& plan, const Stage& stage) {
+    if (stage.anchor == no_tensor)
+        return plan.program[stage.root].kind == Kind::external ? "interpreted" : "loop";
+    const Primitive& anchor = plan.program[stage.anchor];
+    const std::string tile = cat(stage.tile.rows, "x", stage.tile.vectors * plan.options.machine.lanes);
+    if (!anchor.window.tile.empty())
+        return cat("winograd F(", join(anchor.window.tile, "x"), ",", join(anchor.window.kernel, "x"), ") ", tile);
+    if (anchor.is_contraction())
+        return cat("tiled ", tile);
+    return anchor.kind == Kind::window ? "window" : anchor.kind == Kind::reduce ? "reduction" : "rows";
+}
+
 void summarise(const Plan& plan, FusionGroup& group) {
     const Program& program = plan.program;
     group.bytes = program[group.root()].bytes();
@@ -209,16 +221,16 @@ Plan make_plan(Program program, const Options& options) {
     return plan;
 }
 
-std::string describe(const Plan& plan, const Stage& stage) {
-    if (stage.anchor == no_tensor)
-        return plan.program[stage.root].kind == Kind::external ? "interpreted" : "loop";
-    const Primitive& anchor = plan.program[stage.anchor];
-    const std::string tile = cat(stage.tile.rows, "x", stage.tile.vectors * plan.options.machine.lanes);
-    if (!anchor.window.tile.empty())
-        return cat("winograd F(", join(anchor.window.tile, "x"), ",", join(anchor.window.kernel, "x"), ") ", tile);
-    if (anchor.is_contraction())
-        return cat("tiled ", tile);
-    return anchor.kind == Kind::window ? "window" : anchor.kind == Kind::reduce ? "reduction" : "rows";
+std::string describe(const Plan& plan, const FusionGroup& group) {
+    return join(group.stages, " > ", [&](const Stage& stage) { return method_of(plan, stage); });
+}
+
+std::vector<std::string> operator_names(const ir::Graph& graph, const FusionGroup& group) {
+    std::vector<std::string> names;
+    names.reserve(group.nodes.size());
+    for (const ir::NodeId node : group.nodes)
+        names.push_back(to_string(graph[node].op));
+    return names.empty() ? std::vector<std::string>{"Transpose"} : names;
 }
 
 } // namespace reweave::fusion

@@ -95,7 +95,9 @@ struct Plan {
 
 Plan make_plan(Program program, const Options& options);
 
-/// "direct 14x32", "winograd 4x4", "loop".
-std::string describe(const Plan& plan, const Stage& stage);
+/// How its stages work: "loop > tiled 14x32".
+std::string describe(const Plan& plan, const FusionGroup& group);
+/// Its operators; a change of layout that the model does not ask for counts as a `Transpose`.
+std::vector<std::string> operator_names(const ir::Graph& graph, const FusionGroup& group);
 
 } // namespace reweave::fusion

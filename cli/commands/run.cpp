@@ -1,0 +1,226 @@
+#include "command.hpp"
+#include "console.hpp"
+#include "json.hpp"
+#include "shapes.hpp"
+
+#include "fusion/prepare.hpp"
+#include "jit/engine.hpp"
+#include "jit/peak.hpp"
+#include "onnx/io.hpp"
+#include "onnx/tensor_io.hpp"
+#include "ops/evaluate.hpp"
+#include "support/stopwatch.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace reweave::cli {
+namespace {
+
+struct Arguments {
+    std::string model, inputs, outputs, engine = "jit", fusion = "full";
+    std::vector<std::string> files, shapes, dims;
+    Numerics numerics = Numerics::rounding;
+    int threads = 0, repeat = 0;
+    bool profile = false, json = false;
+};
+
+struct Outcome {
+    std::vector<Tensor> outputs;
+    jit::Trace trace;
+    /// Ascending.
+    std::vector<double> latencies;
+    double compile_ms = 0, first_result_ms = 0;
+    jit::Peak peak;
+
+    [[nodiscard]] double median() const { return latencies[latencies.size() / 2]; }
+};
+
+std::vector<Tensor> read_inputs(const ir::Graph& graph, const Arguments& arguments) {
+    io::Feeds feeds = arguments.inputs.empty() ? io::Feeds() : io::load_feeds(graph, arguments.inputs);
+    for (const std::string& pair : arguments.files) {
+        const std::size_t equals = pair.find('=');
+        if (equals == std::string::npos)
+            fail<UsageError>("--input takes NAME=FILE, not ", quote(pair));
+        feeds[pair.substr(0, equals)] = io::load_tensor(pair.substr(equals + 1));
+    }
+    if (arguments.inputs.empty() && arguments.files.empty())
+        io::add_random_feeds(graph, feeds, 0);
+    return io::bind_feeds(graph, feeds);
+}
+
+void time_runs(Outcome& outcome, int repeat, const std::function<std::vector<Tensor>()>& run) {
+    if (repeat > 0)
+        outcome.latencies.clear();
+    for (int round = 0; round < repeat; ++round) {
+        outcome.outputs.clear();
+        const Stopwatch watch;
+        outcome.outputs = run();
+        outcome.latencies.push_back(watch.milliseconds());
+    }
+    std::sort(outcome.latencies.begin(), outcome.latencies.end());
+}
+
+Outcome run_reference(const ir::Graph& graph, const std::vector<Tensor>& inputs, int repeat) {
+    Outcome outcome;
+    for (const ir::NodeId node : graph.order()) {
+        fusion::require_supported(graph, node);
+        outcome.trace.interpreted.insert(to_string(graph[node].op));
+        outcome.trace.kernels.emplace_back();
+    }
+    const auto run = [&] { return ops::evaluate(graph, inputs); };
+    time_runs(outcome, 1, run);
+    time_runs(outcome, repeat, run);
+    return outcome;
+}
+
+/// Gives each kernel its median time over several runs.
+void profile(jit::Engine& engine, const std::vector<Tensor>& inputs, int rounds, Outcome& outcome) {
+    std::vector<jit::Trace::Kernel>& kernels = outcome.trace.kernels;
+    std::vector<std::vector<double>> times(kernels.size());
+    for (int round = 0; round < rounds; ++round) {
+        jit::Trace trace;
+        engine.run(inputs, &trace);
+        for (std::size_t i = 0; i < kernels.size(); ++i) // random control flow may take another path
+            times[i].push_back((trace.kernels.size() == kernels.size() ? trace.kernels : kernels)[i].milliseconds);
+    }
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+        std::sort(times[i].begin(), times[i].end());
+        kernels[i].milliseconds = std::max(times[i][rounds / 2], 1e-6);
+    }
+    outcome.peak = jit::measure_peak(engine.context());
+}
+
+Outcome run_compiled(ir::Model model, const std::vector<Tensor>& inputs, const Arguments& arguments, const Stopwatch& start) {
+    jit::Engine engine(std::move(model), {fusion::host_machine(arguments.threads), *parse_fusion(arguments.fusion), arguments.numerics});
+    Outcome outcome;
+    const double before = engine.context().compile_milliseconds;
+    const Stopwatch first;
+    outcome.outputs = engine.run(inputs, &outcome.trace);
+    outcome.compile_ms = engine.context().compile_milliseconds;
+    outcome.latencies = {first.milliseconds() - (outcome.compile_ms - before)};
+    outcome.first_result_ms = start.milliseconds();
+    time_runs(outcome, arguments.repeat, [&] { return engine.run(inputs); });
+    if (arguments.profile)
+        profile(engine, inputs, std::max(arguments.repeat, 5), outcome);
+    return outcome;
+}
+
+void write_outputs(const std::vector<Tensor>& outputs, const std::string& folder) {
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error)
+        fail("cannot make the folder ", quote(folder), ": ", error.message());
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+        io::save_npy(outputs[i], cat(folder, "/output_", i, ".npy"));
+}
+
+struct Rates {
+    double gflops, gigabytes, share;
+};
+
+/// The share is of whichever limit the kernel is nearer to.
+Rates rates_of(const jit::Trace::Kernel& kernel, const jit::Peak& peak) {
+    const double gflops = kernel.flops / kernel.milliseconds / 1e6, gigabytes = kernel.bytes / kernel.milliseconds / 1e6;
+    return {gflops, gigabytes, std::max(gflops / peak.gflops, gigabytes / peak.gigabytes_per_second)};
+}
+
+void print_json(const Outcome& outcome, bool profiled) {
+    const jit::Trace& trace = outcome.trace;
+    Json report = Json::object();
+    report.set("compile_ms", outcome.compile_ms)
+        .set("first_result_ms", outcome.first_result_ms)
+        .set("latency_ms", Json::object().set("min", outcome.latencies[0]).set("median", outcome.median()))
+        .set("kernels", trace.kernels.size())
+        .set("interpreted", std::vector<std::string>(trace.interpreted.begin(), trace.interpreted.end()));
+    if (profiled) {
+        Json kernels = Json::array();
+        for (const jit::Trace::Kernel& kernel : trace.kernels) {
+            const Rates rates = rates_of(kernel, outcome.peak);
+            kernels.push(Json::object()
+                             .set("nodes", kernel.operators)
+                             .set("method", kernel.method)
+                             .set("ms", kernel.milliseconds)
+                             .set("gflops", rates.gflops)
+                             .set("gb_per_s", rates.gigabytes)
+                             .set("share_of_peak", rates.share));
+        }
+        report.set("peak", Json::object().set("gflops", outcome.peak.gflops).set("gb_per_s", outcome.peak.gigabytes_per_second));
+        report.set("profile", kernels);
+    }
+    print(report.dump());
+}
+
+void print_profile(const Outcome& outcome) {
+    std::vector<std::vector<std::string>> rows{{"#", "ms", "GFLOP/s", "GB/s", "of peak", "method", "operators"}};
+    for (const jit::Trace::Kernel& kernel : outcome.trace.kernels) {
+        const Rates rates = rates_of(kernel, outcome.peak);
+        rows.push_back({cat(rows.size()), fixed_text(kernel.milliseconds, 3), fixed_text(rates.gflops, 1),
+                        fixed_text(rates.gigabytes, 1), fixed_text(100 * rates.share, 0) + "%", kernel.method,
+                        join(kernel.operators, " ")});
+    }
+    print_table(rows, "rrrrrll");
+    print(cat("peak: ", fixed_text(outcome.peak.gflops, 1), " GFLOP/s, ", fixed_text(outcome.peak.gigabytes_per_second, 1),
+              " GB/s from memory"));
+}
+
+void print_summary(const Outcome& outcome, const std::vector<std::string>& names) {
+    for (std::size_t i = 0; i < names.size(); ++i)
+        print(cat("output ", quote(names[i]), ": ", outcome.outputs[i].dtype(), list_text(outcome.outputs[i].shape())));
+    print(cat(outcome.trace.kernels.size(), " kernels, compiled in ", fixed_text(outcome.compile_ms, 0), " ms"));
+    if (!outcome.trace.interpreted.empty())
+        print(cat("interpreted: ", join(outcome.trace.interpreted)));
+    print(cat("latency: median ", fixed_text(outcome.median(), 3), " ms, least ", fixed_text(outcome.latencies[0], 3),
+              " ms, of ", outcome.latencies.size()));
+}
+
+int run(const Arguments& arguments) {
+    if (arguments.profile && arguments.engine != "jit")
+        fail<UsageError>("--profile needs --engine jit");
+    const Stopwatch start;
+    ir::Model model = io::load(arguments.model);
+    if (!arguments.shapes.empty() || !arguments.dims.empty())
+        apply_shapes(model, arguments.shapes, arguments.dims);
+    const std::vector<Tensor> inputs = read_inputs(model.graph, arguments);
+    std::vector<std::string> names;
+    for (const ir::Graph::Output& output : model.graph.outputs())
+        names.push_back(output.name);
+    const Outcome outcome = arguments.engine == "jit" ? run_compiled(std::move(model), inputs, arguments, start)
+                                                      : run_reference(model.graph, inputs, arguments.repeat);
+    if (!arguments.outputs.empty())
+        write_outputs(outcome.outputs, arguments.outputs);
+    if (arguments.json) {
+        print_json(outcome, arguments.profile);
+        return 0;
+    }
+    if (arguments.profile)
+        print_profile(outcome);
+    print_summary(outcome, names);
+    return 0;
+}
+
+} // namespace
+
+void define_run(Command& command) {
+    command.describe("Optimise, compile and run a model",
+                     "reweave run model.onnx --inputs data --outputs results\nreweave run model.onnx --repeat 100 --profile");
+    Arguments& arguments = command.runs(run);
+    command.option({"MODEL", "", "The model", true}, arguments.model);
+    command.option({"--inputs", "DIR", "Read <input name>.npy or input_<i>.pb (default: seeded random inputs)"}, arguments.inputs);
+    command.option({"--input", "NAME=FILE", "Read one input from a .npy or .pb file"}, arguments.files);
+    command.option({"--outputs", "DIR", "Write output_<i>.npy"}, arguments.outputs);
+    command.option({"--shape", "NAME=1x3x224x224", "The shape of a random input"}, arguments.shapes);
+    command.option({"--dim", "NAME=N", "The size of a named dimension of the random inputs"}, arguments.dims);
+    command.option({"--threads", "N", "Threads to use (default: one for each core)"}, arguments.threads, 1, 1024);
+    command.option({"--repeat", "N", "Time N runs after a warm-up"}, arguments.repeat, 1, 100000000);
+    command.choice({"--engine", "ENGINE", "jit (the default), or reference: plain loops on the model as it is"},
+                   arguments.engine, {"jit", "reference"});
+    command.choice({"--fusion", "SCHEME", "none, classic (TVM's scheme) or full (the default)"}, arguments.fusion,
+                   {"none", "classic", "full"});
+    command.numerics(arguments.numerics);
+    command.flag("--profile", arguments.profile, "Show each kernel's time and its share of the measured peak");
+    command.flag("--json", arguments.json, "Print JSON");
+}
+
+} // namespace reweave::cli

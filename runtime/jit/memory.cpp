@@ -1,0 +1,71 @@
+#include "jit/memory.hpp"
+
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <fcntl.h>
+#include <map>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace reweave::jit {
+namespace {
+
+constexpr std::size_t huge_page = std::size_t{2} << 20U;
+
+double memory_limit() {
+    double limit = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+    if (const int file = open("/sys/fs/cgroup/memory.max", O_RDONLY | O_CLOEXEC); file >= 0) {
+        std::array<char, 32> text{};
+        if (read(file, text.data(), text.size() - 1) > 0)
+            if (const double allowed = std::strtod(text.data(), nullptr); allowed > 0)
+                limit = std::min(limit, allowed);
+        close(file);
+    }
+    return limit;
+}
+
+} // namespace
+
+void require_memory(double bytes) {
+    if (const double limit = memory_limit(); bytes > limit)
+        fail("the model needs ", size_text(bytes), " of memory, and there are only ", size_text(limit));
+}
+
+std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose) {
+    const bool huge = static_cast<std::size_t>(bytes) >= huge_page / 4;
+    const std::size_t size = static_cast<std::size_t>(bytes) + (huge ? 2 * huge_page : 1);
+    void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED)
+        fail("out of memory: cannot have ", size_text(static_cast<double>(bytes)), " for ", purpose);
+    auto* start = static_cast<std::byte*>(block);
+    if (huge) {
+        start += -reinterpret_cast<std::uintptr_t>(block) % huge_page;
+#ifdef MADV_HUGEPAGE
+        madvise(block, size, MADV_HUGEPAGE);
+#endif
+    }
+    return {start, [block, size](std::byte*) { munmap(block, size); }};
+}
+
+std::int64_t assign_offsets(std::span<Lifetime> buffers) {
+    std::map<std::int64_t, const Lifetime*> live;
+    std::int64_t total = 0;
+    for (Lifetime& buffer : buffers) {
+        std::erase_if(live, [&](const auto& entry) { return entry.second->last < buffer.first; });
+        buffer.bytes = (buffer.bytes / 64 + 1) * 64;
+        buffer.offset = 0;
+        for (const auto& [offset, other] : live) {
+            if (offset - buffer.offset >= buffer.bytes)
+                break;
+            buffer.offset = offset + other->bytes;
+        }
+        live[buffer.offset] = &buffer;
+        total = std::max(total, buffer.offset + buffer.bytes);
+    }
+    return total;
+}
+
+} // namespace reweave::jit
