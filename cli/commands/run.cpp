@@ -92,8 +92,10 @@ void profile(jit::Engine& engine, const std::vector<Tensor>& inputs, int rounds,
     outcome.peak = jit::measure_peak(engine.context());
 }
 
-Outcome run_compiled(ir::Model model, const std::vector<Tensor>& inputs, const Arguments& arguments, const Stopwatch& start) {
-    jit::Engine engine(std::move(model), {fusion::host_machine(arguments.threads), *parse_fusion(arguments.fusion), arguments.numerics});
+Outcome run_compiled(ir::Model model, const std::vector<Tensor>& inputs, const Arguments& arguments,
+                     const Stopwatch& start) {
+    jit::Engine engine(std::move(model),
+                       {fusion::host_machine(arguments.threads), *parse_fusion(arguments.fusion), arguments.numerics});
     Outcome outcome;
     const double before = engine.context().compile_milliseconds;
     const Stopwatch first;
@@ -122,7 +124,8 @@ struct Rates {
 
 /// The share is of whichever limit the kernel is nearer to.
 Rates rates_of(const jit::Trace::Kernel& kernel, const jit::Peak& peak) {
-    const double gflops = kernel.flops / kernel.milliseconds / 1e6, gigabytes = kernel.bytes / kernel.milliseconds / 1e6;
+    const double gflops = kernel.flops / kernel.milliseconds / 1e6,
+                 gigabytes = kernel.bytes / kernel.milliseconds / 1e6;
     return {gflops, gigabytes, std::max(gflops / peak.gflops, gigabytes / peak.gigabytes_per_second)};
 }
 
@@ -146,7 +149,9 @@ void print_json(const Outcome& outcome, bool profiled) {
                              .set("gb_per_s", rates.gigabytes)
                              .set("share_of_peak", rates.share));
         }
-        report.set("peak", Json::object().set("gflops", outcome.peak.gflops).set("gb_per_s", outcome.peak.gigabytes_per_second));
+        report.set(
+            "peak",
+            Json::object().set("gflops", outcome.peak.gflops).set("gb_per_s", outcome.peak.gigabytes_per_second));
         report.set("profile", kernels);
     }
     print(report.dump());
@@ -161,8 +166,8 @@ void print_profile(const Outcome& outcome) {
                         join(kernel.operators, " ")});
     }
     print_table(rows, "rrrrrll");
-    print(cat("peak: ", fixed_text(outcome.peak.gflops, 1), " GFLOP/s, ", fixed_text(outcome.peak.gigabytes_per_second, 1),
-              " GB/s from memory"));
+    print(cat("peak: ", fixed_text(outcome.peak.gflops, 1), " GFLOP/s, ",
+              fixed_text(outcome.peak.gigabytes_per_second, 1), " GB/s from memory"));
 }
 
 void print_summary(const Outcome& outcome, const std::vector<std::string>& names) {
@@ -203,11 +208,13 @@ int run(const Arguments& arguments) {
 } // namespace
 
 void define_run(Command& command) {
-    command.describe("Optimise, compile and run a model",
-                     "reweave run model.onnx --inputs data --outputs results\nreweave run model.onnx --repeat 100 --profile");
+    command.describe(
+        "Optimise, compile and run a model",
+        "reweave run model.onnx --inputs data --outputs results\nreweave run model.onnx --repeat 100 --profile");
     Arguments& arguments = command.runs(run);
     command.option({"MODEL", "", "The model", true}, arguments.model);
-    command.option({"--inputs", "DIR", "Read <input name>.npy or input_<i>.pb (default: seeded random inputs)"}, arguments.inputs);
+    command.option({"--inputs", "DIR", "Read <input name>.npy or input_<i>.pb (default: seeded random inputs)"},
+                   arguments.inputs);
     command.option({"--input", "NAME=FILE", "Read one input from a .npy or .pb file"}, arguments.files);
     command.option({"--outputs", "DIR", "Write output_<i>.npy"}, arguments.outputs);
     command.option({"--shape", "NAME=1x3x224x224", "The shape of a random input"}, arguments.shapes);

@@ -59,7 +59,8 @@ class GraphLowerer {
         for (const ir::NodeId node : graph_.order())
             for (const ir::ValueId output : graph_[node].outputs)
                 if (graph_[output].is_used() && size(output) > (std::size_t{1} << 44U))
-                    fail(ir::describe(graph_, node), " makes ", graph_[output].facts, ", which needs more memory than there is");
+                    fail(ir::describe(graph_, node), " makes ", graph_[output].facts,
+                         ", which needs more memory than there is");
     }
 
     TensorId tensor_of(ir::ValueId value) {
@@ -134,8 +135,8 @@ class GraphLowerer {
         for (const ir::ValueId operand : node.operands) {
             if (!operand)
                 continue;
-            const bool is_list = graph_[operand].facts.constant && operand != node.operands[0] &&
-                                 ops::traits(node.op).reduce;
+            const bool is_list =
+                graph_[operand].facts.constant && operand != node.operands[0] && ops::traits(node.op).reduce;
             if (!is_compiled(graph_[operand].facts.dtype) || (size(operand) == 0 && !takes_empty && !is_list))
                 return false;
         }

@@ -13,7 +13,9 @@ struct Term {
     TensorId id;
 
     [[nodiscard]] DType type() const { return (*program)[id].dtype; }
-    [[nodiscard]] Term number(double value) const { return {program, program->constant(Tensor::scalar(type(), value))}; }
+    [[nodiscard]] Term number(double value) const {
+        return {program, program->constant(Tensor::scalar(type(), value))};
+    }
     [[nodiscard]] Term apply(Scalar function) const { return {program, program->map(function, {id})}; }
     [[nodiscard]] Term apply(Scalar function, Term other) const {
         return {program, program->map(function, {id, other.id})};
@@ -208,7 +210,8 @@ void add_elementwise(Lowerers& table) {
          of_floats<+[](In in) { return hard_sigmoid(in[0], in.real("alpha", 0.2F), in.real("beta", 0.5F)); }>},
         {"HardSwish", of_floats<+[](In in) { return in[0] * hard_sigmoid(in[0], 1.0 / 6, 0.5); }>},
         {"IsNaN", of_floats<+[](In in) { return in[0].apply(Scalar::equal, in[0]).apply(Scalar::bit_xor, 1.0); }>},
-        {"Mean", of_floats<+[](In in) { return fold_inputs(in, Scalar::add) / static_cast<double>(in->input_count()); }>},
+        {"Mean",
+         of_floats<+[](In in) { return fold_inputs(in, Scalar::add) / static_cast<double>(in->input_count()); }>},
         {"Mod", of_any_type<+[](In in) {
              const bool truncates = in->attributes.get_int("fmod", 0) != 0;
              return fold_inputs(in, truncates ? Scalar::rem : Scalar::mod);

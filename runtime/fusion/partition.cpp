@@ -18,7 +18,9 @@ bool is_static(const ir::Facts& facts) {
 }
 
 bool is_static(const ir::Graph& graph, const ir::Node& node) {
-    const auto fits = [&](ir::ValueId value) { return !value || !graph[value].is_used() || is_static(graph[value].facts); };
+    const auto fits = [&](ir::ValueId value) {
+        return !value || !graph[value].is_used() || is_static(graph[value].facts);
+    };
     return node.bodies.empty() && !node.callee && std::all_of(node.operands.begin(), node.operands.end(), fits) &&
            std::all_of(node.outputs.begin(), node.outputs.end(), fits);
 }
@@ -75,7 +77,8 @@ class Extractor {
 
 enum class Place : std::uint8_t { head, middle, tail };
 
-Part extract(const ir::Graph& graph, const std::vector<ir::NodeId>& order, const std::vector<Place>& places, Place place) {
+Part extract(const ir::Graph& graph, const std::vector<ir::NodeId>& order, const std::vector<Place>& places,
+             Place place) {
     Extractor extractor(graph);
     const auto is_outside = [&](const ir::Use& use) { return places[use.node.index] != place; };
     for (const ir::NodeId id : order) {
@@ -83,7 +86,8 @@ Part extract(const ir::Graph& graph, const std::vector<ir::NodeId>& order, const
             continue;
         extractor.add_node(id);
         for (const ir::ValueId output : graph[id].outputs)
-            if (graph[output].is_output() || std::any_of(graph[output].uses.begin(), graph[output].uses.end(), is_outside))
+            if (graph[output].is_output() ||
+                std::any_of(graph[output].uses.begin(), graph[output].uses.end(), is_outside))
                 extractor.add_output(output);
     }
     return std::move(extractor.part);
@@ -159,7 +163,8 @@ PlannedModel plan_model(ir::Model model, const Options& options) {
         Dims shape;
         for (const ir::Dim& dim : input.facts.shape.dims())
             shape.push_back(dim.is_known() ? dim.value() : 1);
-        inputs.push_back(input.fallback ? ir::Facts::of(input.fallback) : ir::Facts::tensor(input.facts.dtype, ir::Shape::of(shape)));
+        inputs.push_back(input.fallback ? ir::Facts::of(input.fallback)
+                                        : ir::Facts::tensor(input.facts.dtype, ir::Shape::of(shape)));
     }
     specialise(model, inputs, options);
     Partition parts = partition(model.graph);

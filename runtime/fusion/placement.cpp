@@ -86,9 +86,8 @@ class Placer {
     [[nodiscard]] bool is_written_anyway(TensorId id) const {
         for (int depth = 0; depth < 16 && program_[id].kind == Kind::map; ++depth) {
             const auto& operands = program_[id].operands;
-            id = *std::max_element(operands.begin(), operands.end(), [&](TensorId a, TensorId b) {
-                return program_[a].size() < program_[b].size();
-            });
+            id = *std::max_element(operands.begin(), operands.end(),
+                                   [&](TensorId a, TensorId b) { return program_[a].size() < program_[b].size(); });
         }
         return program_[id].is_anchor() || program_[id].kind == Kind::concat;
     }
@@ -97,7 +96,8 @@ class Placer {
         const Primitive& concat = program_[id];
         std::size_t copies = 0;
         for (const TensorId piece : concat.operands) {
-            if (dense_[piece] || inside_[piece] || std::count(concat.operands.begin(), concat.operands.end(), piece) > 1)
+            if (dense_[piece] || inside_[piece] ||
+                std::count(concat.operands.begin(), concat.operands.end(), piece) > 1)
                 return;
             copies += is_written_anyway(piece) ? 0 : 1;
         }

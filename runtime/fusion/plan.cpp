@@ -140,8 +140,8 @@ class Chainer {
         FusionGroup& before = groups_[producer];
         const FusionGroup& after = groups_[root];
         const Stage& last = before.stages.back();
-        const bool own = program_[producer].kind == Kind::pad &&
-                         program_[producer].node == program_[after.stages[0].anchor].node;
+        const bool own =
+            program_[producer].kind == Kind::pad && program_[producer].node == program_[after.stages[0].anchor].node;
         if (own || is_part_of(last, program_[after.stages[0].anchor].node)) {
             gains_[root] = 1e30;
             return;
@@ -186,7 +186,8 @@ void summarise(const Plan& plan, FusionGroup& group) {
         for (const TensorId id : stage.members) {
             group.flops += flops(program, id);
             const ir::NodeId node = program[id].node;
-            if (!program[id].glue && node && std::find(group.nodes.begin(), group.nodes.end(), node) == group.nodes.end())
+            if (!program[id].glue && node &&
+                std::find(group.nodes.begin(), group.nodes.end(), node) == group.nodes.end())
                 group.nodes.push_back(node);
         }
         for (const TensorId input : stage.inputs) {
@@ -206,7 +207,8 @@ Int Plan::extent(TensorId id) const {
 }
 
 bool Plan::has_weights(const Stage& stage) const {
-    return stage.operands.size() > 1 && program[stage.anchor].is_contraction() && program[stage.operands[1].home].kind == Kind::constant;
+    return stage.operands.size() > 1 && program[stage.anchor].is_contraction() &&
+           program[stage.operands[1].home].kind == Kind::constant;
 }
 
 Plan make_plan(Program program, const Options& options) {

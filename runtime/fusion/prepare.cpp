@@ -20,7 +20,7 @@ constexpr int most_expansions = 32;
 
 /// Operators whose function body in ONNX is as accurate as the operator, and compiles.
 bool has_good_body(ir::Op op) {
-    constexpr std::array names{"Attention", "Celu", "Elu", "GroupNormalization", "MeanVarianceNormalization",
+    constexpr std::array names{"Attention",       "Celu", "Elu",    "GroupNormalization", "MeanVarianceNormalization",
                                "RotaryEmbedding", "Selu", "Shrink", "ThresholdedRelu"};
     return std::any_of(names.begin(), names.end(), [&](const char* name) { return op.is(name); });
 }
@@ -105,12 +105,13 @@ void slice_sequences(ir::Graph& graph) {
 /// Whether the result's shape, or the choice of elements, is fixed by this operand's elements.
 bool is_shaping(const ir::Node& node, std::size_t operand) {
     static const std::map<std::string_view, std::size_t> first_shaping{
-        {"Reshape", 1}, {"Expand", 1}, {"Tile", 1}, {"Slice", 1}, {"Split", 1}, {"Squeeze", 1}, {"Unsqueeze", 1},
-        {"Resize", 2}, {"TopK", 1}, {"ConstantOfShape", 0}, {"Range", 0}};
+        {"Reshape", 1},   {"Expand", 1}, {"Tile", 1}, {"Slice", 1},           {"Split", 1}, {"Squeeze", 1},
+        {"Unsqueeze", 1}, {"Resize", 2}, {"TopK", 1}, {"ConstantOfShape", 0}, {"Range", 0}};
     if (node.op.is("Pad"))
         return operand == 1 || operand == 3;
     const auto found = first_shaping.find(node.op.name());
-    return found != first_shaping.end() ? operand >= found->second : node.op.name().starts_with("Reduce") && operand == 1;
+    return found != first_shaping.end() ? operand >= found->second
+                                        : node.op.name().starts_with("Reduce") && operand == 1;
 }
 
 bool searches_laws(const Options& options) {
@@ -121,7 +122,8 @@ bool searches_laws(const Options& options) {
 
 void require_supported(const ir::Graph& graph, ir::NodeId node) {
     if (const auto reason = ops::why_unsupported(graph, node))
-        fail<Unsupported>(ir::describe(graph, node), reason->find("unsupported") == std::string::npos ? " is unsupported: " : ": ", *reason);
+        fail<Unsupported>(ir::describe(graph, node),
+                          reason->find("unsupported") == std::string::npos ? " is unsupported: " : ": ", *reason);
 }
 
 void simplify(ir::Model& model, const Options& options) {

@@ -47,12 +47,9 @@ Rows rows_of(const Plan& plan, const Stage& stage) {
         return {};
     const Primitive& anchor = plan.program[stage.anchor];
     const Window& window = anchor.window;
-    return {anchor.shape[1],
-            plan.program[anchor.operands[0]].shape[1],
-            window.strides[0],
-            window.pads[0],
-            (window.kernel[0] - 1) * window.dilations[0] + 1,
-            window.tile.empty() ? 1 : window.tile[0]};
+    return {
+        anchor.shape[1], plan.program[anchor.operands[0]].shape[1],        window.strides[0],
+        window.pads[0],  (window.kernel[0] - 1) * window.dilations[0] + 1, window.tile.empty() ? 1 : window.tile[0]};
 }
 
 Kind kind_of(const Plan& plan, const Stage& stage) {
@@ -131,7 +128,8 @@ class Estimator {
         }
         outside += lines * costs_.back().output * share;
         // Another thread wrote some of what a task reads, so none of it counts as wholly near.
-        double total = traffic_cycles(machine_, outside, std::max(outside, machine_.threads > 1 ? machine_.l2 * 0.75 : 0));
+        double total =
+            traffic_cycles(machine_, outside, std::max(outside, machine_.threads > 1 ? machine_.l2 * 0.75 : 0));
         const bool weights_stay = weights + buffers <= machine_.l2 * 0.8;
         for (std::size_t i = 0; i < costs_.size(); ++i) {
             const LineCost& cost = costs_[i];
@@ -146,7 +144,8 @@ class Estimator {
             const double passes = cost.contraction && !cost.winograd && own_weights > machine_.l2 / 4.0
                                       ? cost.output * part(i, share) / cost.pixels / (8 * machine_.lanes)
                                       : (i > 0 ? 2 : 0);
-            total += traffic_cycles(machine_, read * passes, buffers * 1.25) - traffic_cycles(machine_, read * passes, 0);
+            total +=
+                traffic_cycles(machine_, read * passes, buffers * 1.25) - traffic_cycles(machine_, read * passes, 0);
         }
         return total;
     }

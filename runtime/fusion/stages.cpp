@@ -274,7 +274,9 @@ class StageFormer {
             if (primitive.is_anchor() || primitive.kind == Kind::concat || primitive.kind == Kind::pad)
                 next.elements *= static_cast<double>(source.size()) / primitive.size();
             auto& known = demands_[operand];
-            const auto same = [&](const Demand& other) { return other.stage == next.stage && other.frame == next.frame; };
+            const auto same = [&](const Demand& other) {
+                return other.stage == next.stage && other.frame == next.frame;
+            };
             if (std::none_of(known.begin(), known.end(), same))
                 known.push_back(next);
         }

@@ -129,7 +129,8 @@ Value Builder::splat(const Value& value, Int lanes) {
     if (is_literal(value))
         return {cat("splat (", value.typed(), ")"), type};
     const Value first = pure(type, cat("insertelement ", type, " poison, ", value.typed(), ", i32 0"), value.depth);
-    return pure(type, cat("shufflevector ", first.typed(), ", ", type, " poison, ", type.of(DType::i32), " zeroinitializer"),
+    return pure(type,
+                cat("shufflevector ", first.typed(), ", ", type, " poison, ", type.of(DType::i32), " zeroinitializer"),
                 first.depth);
 }
 
@@ -204,8 +205,10 @@ Value Builder::lanes(const Value& vector, Int first, Int count) {
     if (count == 1)
         return pure(type, cat("extractelement ", vector.typed(), ", i32 ", first), vector.depth);
     const std::string picks = join(fusion::iota(count), ", ", [&](Int lane) { return cat("i32 ", first + lane); });
-    return pure(type, cat("shufflevector ", vector.typed(), ", ", vector.type, " poison, ", type.of(DType::i32), " <", picks, ">"),
-                vector.depth);
+    return pure(
+        type,
+        cat("shufflevector ", vector.typed(), ", ", vector.type, " poison, ", type.of(DType::i32), " <", picks, ">"),
+        vector.depth);
 }
 
 Value Builder::offset(const Value& base, const Value& index, DType element) {
@@ -252,7 +255,8 @@ void Builder::store(const Value& value, const Value& pointers) {
 }
 
 void Builder::prefetch(const Value& pointer) {
-    emit(call("void", "prefetch.p0", {pointer, integer(0, DType::i32), integer(2, DType::i32), integer(1, DType::i32)}));
+    emit(
+        call("void", "prefetch.p0", {pointer, integer(0, DType::i32), integer(2, DType::i32), integer(1, DType::i32)}));
 }
 
 std::size_t Builder::new_block() {

@@ -136,7 +136,8 @@ CompiledCode compile(const std::vector<std::string>& modules, const fusion::Mach
 
     LLVMOrcLLJITRef jit = nullptr;
     check(LLVMOrcCreateLLJIT(&jit, nullptr));
-    CompiledCode code{{}, std::shared_ptr<void>(jit, [](LLVMOrcLLJITRef done) { LLVMConsumeError(LLVMOrcDisposeLLJIT(done)); })};
+    CompiledCode code{
+        {}, std::shared_ptr<void>(jit, [](LLVMOrcLLJITRef done) { LLVMConsumeError(LLVMOrcDisposeLLJIT(done)); })};
     for (std::size_t index = 0; index < distinct.size(); ++index)
         functions[*distinct[index]] = link(jit, objects[index], symbol_of(*distinct[index]));
     for (const std::string& module : modules)

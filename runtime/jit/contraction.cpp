@@ -74,9 +74,12 @@ class ContractionGenerator {
 
     void emit_block(const Value& begin, const Value& end) {
         if (weights_stay())
-            for_tiles([&](const Place& place) { for_panels(begin, end, [&](const Panel& panel) { emit_tile(place, panel); }); });
+            for_tiles([&](const Place& place) {
+                for_panels(begin, end, [&](const Panel& panel) { emit_tile(place, panel); });
+            });
         else
-            for_panels(begin, end, [&](const Panel& panel) { for_tiles([&](const Place& place) { emit_tile(place, panel); }); });
+            for_panels(begin, end,
+                       [&](const Panel& panel) { for_tiles([&](const Place& place) { emit_tile(place, panel); }); });
     }
 
     void for_panels(const Value& begin, const Value& end, const std::function<void(const Panel&)>& body) {
@@ -101,10 +104,11 @@ class ContractionGenerator {
                 e_.unflatten(e_.variable(run, pixels_ / length), std::span(anchor_.shape).first(runs_.axis));
             const Value start = b_.mul(run, length);
             const Value stop = b_.min(b_.sub(end, start), Builder::integer(length));
-            return b_.loop(b_.max(b_.sub(begin, start), zero), stop, rows_, before, [&](const Value& row, const Values& count) {
-                body({outer, b_.min(row, b_.add(stop, -rows_)), count[0]});
-                return Values{b_.add(count[0], 1)};
-            });
+            return b_.loop(b_.max(b_.sub(begin, start), zero), stop, rows_, before,
+                           [&](const Value& row, const Values& count) {
+                               body({outer, b_.min(row, b_.add(stop, -rows_)), count[0]});
+                               return Values{b_.add(count[0], 1)};
+                           });
         };
         b_.loop(b_.div(begin, length), b_.div(b_.add(end, length - 1), length), 1, {zero}, each_run);
     }

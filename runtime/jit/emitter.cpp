@@ -234,7 +234,8 @@ Value Emitter::choose(const Value& condition, Type type, const std::function<Val
         return builder.branch(condition, type, [&] { return side(yes, {}); }, [&] { return side(no, {}); });
     }
     const Value first = side(yes, condition);
-    return builder.select(condition, first, side(no, builder.binary("xor", condition, Builder::integer(1, DType::boolean))));
+    return builder.select(condition, first,
+                          side(no, builder.binary("xor", condition, Builder::integer(1, DType::boolean))));
 }
 
 Value Emitter::pad(TensorId id, const Coordinates& at) {
@@ -293,10 +294,11 @@ Value Emitter::gather(TensorId id, const Coordinates& at) {
             continue;
         }
         const Primitive& indices = program[primitive.operands[next]];
-        const Value given = cast(builder, evaluate(primitive.operands[next++], narrowed(at, indices.shape)),
-                                 indices.dtype, DType::i64);
+        const Value given =
+            cast(builder, evaluate(primitive.operands[next++], narrowed(at, indices.shape)), indices.dtype, DType::i64);
         const Value zero = Builder::integer(0);
-        const Value wrapped = builder.select(builder.compare("slt", given, zero), builder.add(given, shape[axis]), given);
+        const Value wrapped =
+            builder.select(builder.compare("slt", given, zero), builder.add(given, shape[axis]), given);
         const Value outside = builder.compare("uge", wrapped, Builder::integer(shape[axis]));
         check(outside, id, "an index is out of range");
         // The load may be lifted above the check.

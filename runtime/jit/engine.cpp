@@ -54,7 +54,8 @@ Tensor stack(const std::vector<Tensor>& rows) {
     auto next = whole.mutable_bytes().begin();
     for (const Tensor& row : rows) {
         if (row.shape() != rows[0].shape())
-            fail("a Loop's scan output changes its shape from ", list_text(rows[0].shape()), " to ", list_text(row.shape()));
+            fail("a Loop's scan output changes its shape from ", list_text(rows[0].shape()), " to ",
+                 list_text(row.shape()));
         next = std::copy(row.bytes().begin(), row.bytes().end(), next);
     }
     return whole;
@@ -181,7 +182,8 @@ class Engine::Variant {
 
     Engine& body(ir::NodeId id, std::string_view attribute) {
         const auto& bodies = graph_[id].bodies;
-        const auto found = std::find_if(bodies.begin(), bodies.end(), [&](const ir::Body& b) { return b.attribute == attribute; });
+        const auto found =
+            std::find_if(bodies.begin(), bodies.end(), [&](const ir::Body& b) { return b.attribute == attribute; });
         std::unique_ptr<Engine>& engine = bodies_[&*found];
         if (!engine)
             engine = nested(fusion::close_body(found->graph));
@@ -203,7 +205,8 @@ class Engine::Variant {
         }
         // The reference engine has the rules for a loop that never starts, or has no end of its own.
         if (!node.op.is("Loop") || node.inputs().size() < 2 || (!operands[0] && !operands[1]) ||
-            (operands[0] && (operands[0].size() != 1 || operands[0].int_at(0) < 1)) || (operands[1] && !is_true(operands[1])))
+            (operands[0] && (operands[0].size() != 1 || operands[0].int_at(0) < 1)) ||
+            (operands[1] && !is_true(operands[1])))
             return false;
         keep(data, node.outputs, run_loop(body(id, "body"), node, operands, trace));
         return true;
@@ -263,7 +266,8 @@ std::vector<Tensor> Engine::run(std::span<const Tensor> inputs, Trace* trace) {
     if (failure_)
         std::rethrow_exception(failure_);
     std::vector<ir::Facts> wanted = signature(inputs);
-    const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const auto& variant) { return variant->fits(wanted); });
+    const auto found =
+        std::find_if(variants_.begin(), variants_.end(), [&](const auto& variant) { return variant->fits(wanted); });
     if (found != variants_.end()) {
         std::rotate(variants_.begin(), found, found + 1);
         return variants_[0]->run(inputs, trace);

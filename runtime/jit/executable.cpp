@@ -59,7 +59,8 @@ void Executable::describe_kernels(const ir::Graph& graph) {
 void Executable::generate_code() {
     std::vector<std::pair<std::size_t, std::size_t>> places;
     for (std::size_t group = 0; group < kernels_.size(); ++group)
-        for (std::size_t stage = 0; !is_external(plan_, plan_.groups[group]) && stage < plan_.groups[group].stages.size(); ++stage)
+        for (std::size_t stage = 0;
+             !is_external(plan_, plan_.groups[group]) && stage < plan_.groups[group].stages.size(); ++stage)
             places.emplace_back(group, stage);
     std::vector<StageCode> codes(places.size());
     context_.pool.run(places.size(), [&](std::size_t index, std::size_t) {
@@ -135,7 +136,8 @@ void Executable::pack_weights() {
         Function* function;
         fusion::Dims key;
     };
-    std::erase_if(context_.weights, [](const auto& entry) { return entry.second.source.expired() || entry.second.data.expired(); });
+    std::erase_if(context_.weights,
+                  [](const auto& entry) { return entry.second.source.expired() || entry.second.data.expired(); });
     std::vector<Job> jobs;
     std::map<fusion::Dims, Int> offsets;
     std::vector<int> readers(plan_.program.size());
@@ -144,7 +146,8 @@ void Executable::pack_weights() {
         ++readers[output.tensor];
     for (std::size_t group = 0; group < kernels_.size(); ++group) {
         const auto& stages = plan_.groups[group].stages;
-        for (const TensorId input : is_external(plan_, plan_.groups[group]) ? stages[0].inputs : std::vector<TensorId>())
+        for (const TensorId input :
+             is_external(plan_, plan_.groups[group]) ? stages[0].inputs : std::vector<TensorId>())
             ++readers[input];
         for (std::size_t number = 0; number < kernels_[group].functions.size(); ++number) {
             Function& function = kernels_[group].functions[number];
@@ -169,7 +172,8 @@ void Executable::pack_weights() {
             job.function->weights = {block, block.get() + offsets[job.key]};
             if (done.insert(job.key).second)
                 context_.pool.run(packing_of(plan_, *job.stage).panels, [&](std::size_t panel, std::size_t) {
-                    pack(plan_, *job.stage, static_cast<Int>(panel), reinterpret_cast<float*>(job.function->weights.get()));
+                    pack(plan_, *job.stage, static_cast<Int>(panel),
+                         reinterpret_cast<float*>(job.function->weights.get()));
                 });
             context_.weights[job.key] = {source.owner(), job.function->weights};
         }
@@ -198,7 +202,8 @@ void Executable::run_task(std::size_t group, std::size_t task, std::size_t threa
         if (step.carry > 0 && step.carry_from > 0)
             std::memmove(memory + function.band, memory + function.band + step.carry_from * function.line,
                          step.carry * function.line);
-        arguments[output_slot] = step.stage + 1 < stages.size() ? origin(function, step.output_base) : address(stages.back().root);
+        arguments[output_slot] =
+            step.stage + 1 < stages.size() ? origin(function, step.output_base) : address(stages.back().root);
         arguments[scratch_slot] = memory + kernel.scratch;
         arguments[weights_slot] = function.weights.get();
         for (std::size_t slot = 0; slot < function.inputs.size(); ++slot) {
@@ -207,7 +212,8 @@ void Executable::run_task(std::size_t group, std::size_t task, std::size_t threa
                 is_band ? origin(kernel.functions[step.stage - 1], step.input_base) : address(function.inputs[slot]);
         }
         const fusion::Block& block = step.block;
-        if (const int code = function.call(arguments, block.line_begin, block.line_end, block.column_begin, block.column_end))
+        if (const int code =
+                function.call(arguments, block.line_begin, block.line_end, block.column_begin, block.column_end))
             fail(names_.at(function.failures[code - 1].node), ": ", function.failures[code - 1].cause);
     }
 }

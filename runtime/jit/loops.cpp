@@ -55,14 +55,14 @@ Value reduce_run(Emitter& e, Scalar function, DType type, Int count,
         --ways;
     Value total;
     if (vectors > 0) {
-        const Values partial = b.loop(
-            Builder::integer(0), Builder::integer(vectors / ways), 1,
-            Values(ways, b.splat(neutral(function, type), e.width)), [&](const Value& step, Values sums) {
-                const Index first = e.variable(step, vectors / ways) * (ways * e.width);
-                for (Int way = 0; way < ways; ++way)
-                    sums[way] = combine(sums[way], element(first + way * e.width, e.width));
-                return sums;
-            });
+        const Values partial =
+            b.loop(Builder::integer(0), Builder::integer(vectors / ways), 1,
+                   Values(ways, b.splat(neutral(function, type), e.width)), [&](const Value& step, Values sums) {
+                       const Index first = e.variable(step, vectors / ways) * (ways * e.width);
+                       for (Int way = 0; way < ways; ++way)
+                           sums[way] = combine(sums[way], element(first + way * e.width, e.width));
+                       return sums;
+                   });
         for (const Value& part : partial)
             total = combine(total, part);
         total = reduce_lanes(b, function, type, total);
@@ -89,10 +89,12 @@ Value reduce_axes(Emitter& e, Coordinates at, std::size_t level, Int lanes) {
     }
     Builder& b = e.builder;
     const Value start = b.splat(neutral(reduction.function, reduction.dtype), lanes);
-    return b.loop(Builder::integer(0), Builder::integer(count), 1, {start}, [&](const Value& step, const Values& total) {
-        at[axis] = e.variable(step, count);
-        return Values{apply(b, reduction.function, reduction.dtype, {total[0], reduce_axes(e, at, level + 1, lanes)})};
-    })[0];
+    return b.loop(Builder::integer(0), Builder::integer(count), 1, {start},
+                  [&](const Value& step, const Values& total) {
+                      at[axis] = e.variable(step, count);
+                      return Values{apply(b, reduction.function, reduction.dtype,
+                                          {total[0], reduce_axes(e, at, level + 1, lanes)})};
+                  })[0];
 }
 
 /// One row of a normalisation. It is computed once, into a buffer that the later passes read.

@@ -63,7 +63,8 @@ Value odd_rational(Builder& b, const Value& x, double limit, std::initializer_li
     const Value near = clamp(b, x, -limit, limit);
     // The floor keeps the powers of a tiny argument from being subnormal.
     const Value square = b.fma(near, near, Builder::real(1e-20));
-    const Value ratio = b.binary("fdiv", b.mul(near, polynomial(b, square, numerator)), polynomial(b, square, denominator));
+    const Value ratio =
+        b.binary("fdiv", b.mul(near, polynomial(b, square, numerator)), polynomial(b, square, denominator));
     const Value beyond = b.compare("ogt", b.intrinsic("fabs", {x}), Builder::real(limit));
     return clamp(b, b.select(beyond, x, ratio), -1, 1);
 }
@@ -95,7 +96,8 @@ Value modulo(Builder& b, DType type, const Value& x, const Value& y) {
 Value exp_of_negative(Builder& b, const Value& x) {
     const Value least = Builder::real(-70);
     const auto [fraction, exponent] = split_exp(b, apply(b, Scalar::at_least, DType::f32, {x, least}));
-    return b.select(b.compare("olt", x, least), Builder::real(0), b.binary("fmul", fraction, power_of_two(b, exponent)));
+    return b.select(b.compare("olt", x, least), Builder::real(0),
+                    b.binary("fmul", fraction, power_of_two(b, exponent)));
 }
 
 Value apply(Builder& b, Scalar function, DType type, const Values& operands) {

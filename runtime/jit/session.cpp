@@ -1,5 +1,6 @@
 #include <reweave/session.hpp>
 
+#include "api/access.hpp"
 #include "jit/engine.hpp"
 #include "onnx/io.hpp"
 #include "onnx/tensor_io.hpp"
@@ -31,7 +32,8 @@ std::string_view to_string(Fusion fusion) {
 
 std::optional<Fusion> parse_fusion(std::string_view name) {
     const auto* found = std::find(fusion_names.begin(), fusion_names.end(), name);
-    return found == fusion_names.end() ? std::nullopt : std::optional(static_cast<Fusion>(found - fusion_names.begin()));
+    return found == fusion_names.end() ? std::nullopt
+                                       : std::optional(static_cast<Fusion>(found - fusion_names.begin()));
 }
 
 struct Session::State {
@@ -44,7 +46,8 @@ struct Session::State {
         }
         for (const ir::Graph::Output& output : model.graph.outputs())
             outputs.push_back(port_of(output.name, model.graph[output.value]));
-        engine.emplace(std::move(model), fusion::Options{fusion::host_machine(options.threads), options.fusion, options.numerics});
+        engine.emplace(std::move(model),
+                       fusion::Options{fusion::host_machine(options.threads), options.fusion, options.numerics});
     }
 
     /// Only the inputs, for checking feeds.
@@ -60,6 +63,9 @@ Session::Session(const std::string& path, const SessionOptions& options)
 
 Session::Session(std::span<const std::byte> bytes, const SessionOptions& options)
     : state_(std::make_unique<State>(io::load_bytes(bytes), options)) {}
+
+Session::Session(const Model& model, const SessionOptions& options)
+    : state_(std::make_unique<State>(internal(model), options)) {}
 
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;

@@ -67,7 +67,7 @@ void ThreadPool::serve(std::size_t thread) {
 }
 
 void ThreadPool::work(std::size_t first, std::size_t thread) {
-    for (std::size_t task = first; task < count_; task = count_ > size() ? next_++ : count_) {
+    for (std::size_t task = first; task<count_; task = count_> size() ? next_++ : count_) {
         try {
             (*job_)(task, thread);
         } catch (...) {

@@ -34,14 +34,16 @@ class TileGenerator {
         if (depth.count == unroll)
             return steps(depth, unroll, left, right, std::move(state));
         state.insert(state.end(), {left, right});
-        state = b_.loop(Builder::integer(0), Builder::integer(depth.count), unroll, state, [&](const Value&, Values now) {
-            const Value from_left = now[now.size() - 2], from_right = now.back();
-            now.resize(now.size() - 2);
-            now = innermost ? steps(depth, unroll, from_left, from_right, std::move(now))
-                            : sum(level + 1, from_left, from_right, std::move(now));
-            now.insert(now.end(), {b_.offset(from_left, unroll * depth.left), b_.offset(from_right, unroll * depth.right)});
-            return now;
-        });
+        state =
+            b_.loop(Builder::integer(0), Builder::integer(depth.count), unroll, state, [&](const Value&, Values now) {
+                const Value from_left = now[now.size() - 2], from_right = now.back();
+                now.resize(now.size() - 2);
+                now = innermost ? steps(depth, unroll, from_left, from_right, std::move(now))
+                                : sum(level + 1, from_left, from_right, std::move(now));
+                now.insert(now.end(),
+                           {b_.offset(from_left, unroll * depth.left), b_.offset(from_right, unroll * depth.right)});
+                return now;
+            });
         state.resize(state.size() - 2);
         return state;
     }

@@ -107,7 +107,8 @@ Dims packing_key(const fusion::Plan& plan, const fusion::Stage& stage) {
     Dims key{reinterpret_cast<std::intptr_t>(data), view.offset, stage.tile.vectors, static_cast<Int>(shape.size()),
              static_cast<Int>(anchor.kind)};
     for (std::size_t axis = 0; axis < shape.size(); ++axis) // a broadcast axis changes nothing
-        key.insert(key.end(), {view.strides[axis], axis < matrix_axes(anchor) && view.strides[axis] == 0 ? 1 : shape[axis]});
+        key.insert(key.end(),
+                   {view.strides[axis], axis < matrix_axes(anchor) && view.strides[axis] == 0 ? 1 : shape[axis]});
     for (std::size_t axis = 0; axis < anchor.window.tile.size(); ++axis)
         key.insert(key.end(), {anchor.window.tile[axis], anchor.window.kernel[axis]});
     return key;

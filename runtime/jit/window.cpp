@@ -64,8 +64,8 @@ class WindowGenerator {
 
     void emit_tile(Tile tile) {
         const Value start =
-            b_.offset(e_.operand(0), e_.value(outer_[0] * strides_[0] +
-                                              tile.first * (window_.strides[last_] * strides_[last_ + 1])));
+            b_.offset(e_.operand(0),
+                      e_.value(outer_[0] * strides_[0] + tile.first * (window_.strides[last_] * strides_[last_ + 1])));
         const auto body = [&](const Index& column, Int lanes) {
             tile.column = column;
             tile.lanes = lanes;
@@ -84,7 +84,8 @@ class WindowGenerator {
         return fusion::product(std::span(window_.kernel).subspan(axis + 1)) * e_.stage.operands[1].strides[0];
     }
 
-    Values emit_taps(const Tile& tile, std::size_t axis, const Value& input, const Value& weights, const Values& totals) {
+    Values emit_taps(const Tile& tile, std::size_t axis, const Value& input, const Value& weights,
+                     const Values& totals) {
         if (axis == last_)
             return emit_last_taps(tile, input, weights, totals);
         const Int dilation = window_.dilations[axis];
@@ -94,10 +95,11 @@ class WindowGenerator {
             return b_.min(b_.div(b_.add(distance, dilation - 1), dilation), Builder::integer(window_.kernel[axis]));
         };
         const Value first = b_.offset(input, b_.mul(origin, strides_[axis + 1]));
-        return b_.loop(taps_below(0), taps_below(input_[axis + 1]), 1, totals, [&](const Value& tap, const Values& so_far) {
-            return emit_taps(tile, axis + 1, b_.offset(first, b_.mul(tap, dilation * strides_[axis + 1])),
-                             weighted_ ? b_.offset(weights, b_.mul(tap, weight_step(axis))) : weights, so_far);
-        });
+        return b_.loop(
+            taps_below(0), taps_below(input_[axis + 1]), 1, totals, [&](const Value& tap, const Values& so_far) {
+                return emit_taps(tile, axis + 1, b_.offset(first, b_.mul(tap, dilation * strides_[axis + 1])),
+                                 weighted_ ? b_.offset(weights, b_.mul(tap, weight_step(axis))) : weights, so_far);
+            });
     }
 
     /// In the order of the inputs, so that each is in a register only briefly.

@@ -198,12 +198,14 @@ class WinogradGenerator {
         const Value source = b_.offset(products_.start, b_.sub(b_.mul(slot, products_.slot_stride), begin));
         // The outputs take the place of the tile's first points.
         const Value padded_end = b_.mul(b_.div(b_.add(end, e_.width - 1), e_.width), e_.width);
-        b_.loop(begin, padded_end, e_.width, [&](const Value& column) { transform_products(b_.offset(source, column)); });
+        b_.loop(begin, padded_end, e_.width,
+                [&](const Value& column) { transform_products(b_.offset(source, column)); });
         const auto for_outputs = [&](std::size_t axis, const std::function<void(const Value&, const Index&)>& body) {
             const Int size = anchor_.shape[axis + 1];
             const Value first = e_.value(at[axis + 1] * tile_[axis]);
             const Value count = b_.min(b_.sub(Builder::integer(size), first), Builder::integer(tile_[axis]));
-            b_.loop(Builder::integer(0), count, 1, [&](const Value& i) { body(i, e_.variable(b_.add(first, i), size)); });
+            b_.loop(Builder::integer(0), count, 1,
+                    [&](const Value& i) { body(i, e_.variable(b_.add(first, i), size)); });
         };
         for_outputs(0, [&](const Value& y, const Index& row) {
             for_outputs(1, [&](const Value& x, const Index& pixel) {
