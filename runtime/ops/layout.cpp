@@ -73,11 +73,11 @@ void infer_reshape(const Site& site) {
     const Dim total = input.has_rank() ? product(input.dims()) : site.unknown(dims.size());
     const Dim rest = product(dims);
     const bool solvable = open.size() == 1 && input.has_rank() && rest != 0;
-    const bool wrong = open.empty()
-                           ? !ir::is_equal(total, rest).value_or(true) || (total.is_known() && ir::is_arbitrary(rest))
-                           : total.is_known() && rest.is_known() &&
-                                 (rest == 0 ? numbers(*target).has_value() : !exact_div(total, rest));
-    if (wrong)
+    const bool overflows = !rest.is_known() && numbers(dims);
+    const bool mismatch = open.empty() && !ir::is_equal(total, rest).value_or(true);
+    const bool indivisible = !open.empty() && total.is_known() && rest.is_known() &&
+                             (rest == 0 ? numbers(*target).has_value() : !exact_div(total, rest));
+    if (overflows || mismatch || indivisible)
         fail<TypeError>("cannot reshape ", input, " to ", Shape(*target));
     // Only a -1 is fixed by the count: beside a dimension of 0, any other element would fit.
     for (const std::size_t i : open)

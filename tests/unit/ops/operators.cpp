@@ -163,6 +163,7 @@ TEST_CASE("Bad data is an error") {
     CHECK_THROWS_WITH(one("ScatterElements", {pair, of(DType::i64, {0, -3}), pair}), ContainsSubstring("out of range"));
     CHECK_THROWS_WITH(one("Tile", {pair, of(DType::i64, {largest})}), ContainsSubstring("overflows"));
     CHECK_THROWS_WITH(one("ConstantOfShape", {of(DType::i64, {1 << 30, 1 << 30})}), ContainsSubstring("memory"));
+    CHECK_THROWS_WITH(one("Reshape", {pair, of(DType::i64, {largest, -1, 2})}), ContainsSubstring("cannot reshape"));
     CHECK_THROWS_AS(one("NoSuchOperator", {pair}), Unsupported);
 }
 
