@@ -1,5 +1,6 @@
 #include "rewrite/optimize.hpp"
 
+#include "laws/search.hpp"
 #include "rewrite/engine.hpp"
 #include "rewrite/settings.hpp"
 #include "support/stopwatch.hpp"
@@ -28,6 +29,10 @@ Report optimize(ir::Model& model, std::span<const matching::Compiled* const> set
     report.nodes_before = saved_nodes(model.graph);
     const Stopwatch watch;
     rewrite_greedily(model, sets, options, Pass::first, report);
+    if (options.laws)
+        laws::search(model, sets, options, report);
+    if (report.search_gains > 0)
+        rewrite_greedily(model, sets, options, Pass::later, report);
     report.rewrite_ms = watch.milliseconds();
     report.nodes_after = saved_nodes(model.graph);
     return report;

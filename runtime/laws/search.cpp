@@ -1,0 +1,192 @@
+// partition -> for each region: add_region -> saturate -> group_chains -> extract -> commit
+//
+// After each gain the region starts again with a fresh e-graph. So a long derivation needs no large
+// e-graph, as long as it gets cheaper every few steps.
+#include "laws/search.hpp"
+
+#include "laws/chains.hpp"
+#include "laws/commit.hpp"
+#include "laws/saturate.hpp"
+#include "ops/traits.hpp"
+#include "rewrite/settings.hpp"
+#include "support/stopwatch.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace reweave::laws {
+namespace {
+
+constexpr std::size_t region_size = 48;
+constexpr int max_restarts = 24;
+constexpr int max_sweeps = 4;
+
+Budget budget_for(std::size_t nodes, bool thorough) {
+    const auto size = static_cast<std::int64_t>(nodes);
+    if (thorough)
+        return {12, 2000 + 8 * nodes, 150'000 + 200 * size, true};
+    return {3, 24 + 8 * nodes, 1000 + 200 * size, false};
+}
+
+std::string_view to_string(End end) {
+    switch (end) {
+    case End::round_limit: return "round limit";
+    case End::node_limit: return "node limit";
+    case End::work_limit: return "work limit";
+    default: return "settled";
+    }
+}
+
+/// In a large network whose time goes to convolutions and matrix products, no rearrangement of the
+/// arithmetic between them repays a long search, unless a short one has found something.
+bool deserves_thorough_search(const ir::Graph& graph) {
+    constexpr std::size_t small_graph = 40;
+    if (graph.node_count() <= small_graph)
+        return true;
+    double light = 0;
+    double all = 0;
+    for (std::uint32_t index = 0; index < graph.node_limit(); ++index) {
+        const ir::NodeId id{index};
+        if (graph[id].removed)
+            continue;
+        const double flops = ops::cost(graph, id).flops;
+        all += flops;
+        light += ops::traits(graph[id].op).elementwise ? flops : 0;
+    }
+    return light >= all / 10;
+}
+
+class Searcher {
+  public:
+    Searcher(std::span<const matching::Setting> settings, const Options& options, std::size_t nodes)
+        : settings_(settings), options_(options), library_(make_library(settings, options, options.numerics)),
+          quick_steps_(500'000 + 200 * static_cast<std::int64_t>(nodes)) {}
+
+    [[nodiscard]] bool has_laws() const { return !library_.empty(); }
+    [[nodiscard]] End end() const { return end_; }
+    [[nodiscard]] std::size_t gains() const { return gains_; }
+
+    // The reader bounds how deeply bodies nest.
+    void search(ir::Graph& graph) {
+        for (std::uint32_t index = 0; index < graph.node_limit(); ++index)
+            if (!graph[ir::NodeId{index}].removed)
+                for (ir::Body& body : graph[ir::NodeId{index}].bodies)
+                    search(body.graph);
+        std::optional<bool> thorough;
+        for (int sweep = 0; sweep < max_sweeps; ++sweep) {
+            // Every other sweep cuts at other places.
+            Partition parts = partition(graph, library_, sweep % 2 == 0 ? region_size : region_size - 11);
+            const std::size_t before = gains_;
+            for (std::size_t i = 0; i < parts.regions.size(); ++i) {
+                if (options_.progress && i % 64 == 63)
+                    options_.progress(cat("searching laws: region ", i, " of ", parts.regions.size()));
+                improve(graph, std::move(parts.regions[i]), thorough);
+            }
+            if (gains_ == before ? sweep > 0 || !parts.is_cut : !parts.is_split)
+                break;
+        }
+    }
+
+  private:
+    /// The range of f16 ends at 65504, so regrouping can overflow on ordinary data: there `rounding` is not enough.
+    const Library& library_for(const Region& region) {
+        if (!region.has_f16 || options_.numerics != Numerics::rounding)
+            return library_;
+        if (!exact_library_)
+            exact_library_ = make_library(settings_, options_, Numerics::exact);
+        return *exact_library_;
+    }
+
+    void improve(ir::Graph& graph, Nodes nodes, std::optional<bool>& thorough) {
+        Region region = describe_region(graph, std::move(nodes));
+        const std::size_t size = region.nodes.size();
+        bool gained = false;
+        End end = End::settled;
+        for (int restart = 0; !region.nodes.empty() && !barren_.contains(region.hash); ++restart) {
+            std::optional<Nodes> better;
+            if (restart < max_restarts)
+                better = attempt(graph, region, false, end);
+            else
+                end = End::round_limit;
+            // A short search that has settled may still have missed a grouping of several chains.
+            if (!better && restart < max_restarts && (end != End::settled || region.nodes.size() > 2)) {
+                if (!thorough)
+                    thorough = deserves_thorough_search(graph);
+                if ((*thorough || gained) && thorough_steps_ > 0 && region.nodes.size() <= region_size)
+                    better = attempt(graph, region, true, end);
+            }
+            if (!better) {
+                if (!library_.reads_context)
+                    barren_.insert(region.hash);
+                end_ = std::max(end_, end);
+                break;
+            }
+            gained = true;
+            region = describe_region(graph, std::move(*better));
+        }
+        gains_ += gained ? 1 : 0;
+        if (gained && options_.trace)
+            options_.trace(cat("laws: ", size, size == 1 ? " node" : " nodes", " => ", region.nodes.size(),
+                               region.roots.empty() ? "" : cat(", at ", quote(graph[region.roots.back()].name))));
+    }
+
+    std::optional<Nodes> attempt(ir::Graph& graph, const Region& region, bool thorough, End& end) {
+        std::int64_t& steps = thorough ? thorough_steps_ : quick_steps_;
+        if (steps <= 0) {
+            end = End::work_limit;
+            return std::nullopt;
+        }
+        const Budget full = budget_for(region.nodes.size(), thorough);
+        std::optional<Plan> plan;
+        {
+            const Library& library = library_for(region);
+            EGraph egraph(graph, library, settings_[0].opset);
+            for (const ir::ValueId weight : region.shared_weights)
+                egraph.add_leaf(weight, false);
+            const std::vector<ENodeId> chains = add_region(egraph, region.nodes);
+            Classes roots;
+            for (const ir::ValueId root : region.roots)
+                roots.push_back(egraph.add_leaf(root));
+            Budget matching = full;
+            Budget choosing = full;
+            end = saturate(egraph, library, roots, matching);
+            group_chains(egraph, roots, chains, full);
+            plan = extract(egraph, roots, baseline_of(graph, region.nodes), choosing);
+            steps -=
+                2 * full.steps - matching.steps - choosing.steps + 10 * static_cast<std::int64_t>(egraph.node_count());
+        }
+        return plan ? commit(graph, settings_[0], region, *plan) : std::nullopt;
+    }
+
+    std::span<const matching::Setting> settings_;
+    const Options& options_;
+    Library library_;
+    std::optional<Library> exact_library_;
+    /// What is left for the whole model.
+    std::int64_t quick_steps_, thorough_steps_ = 1'200'000;
+    /// The regions where nothing was found. A collision can only lose a gain.
+    std::unordered_set<std::uint64_t> barren_;
+    End end_ = End::settled;
+    std::size_t gains_ = 0;
+};
+
+} // namespace
+
+void search(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options, Report& report) {
+    const Stopwatch watch;
+    rewriting::Functions functions = model.functions;
+    std::vector<matching::Setting> settings;
+    settings.reserve(sets.size());
+    for (const matching::Compiled* set : sets)
+        settings.push_back(rewriting::make_setting(set->laws ? *set->laws : *set, model, options, functions));
+    Searcher searcher(settings, options, ir::total_nodes(model.graph));
+    if (!searcher.has_laws())
+        return;
+    searcher.search(model.graph);
+    report.search_end = to_string(searcher.end());
+    report.search_gains = searcher.gains();
+    report.search_ms = watch.milliseconds();
+}
+
+} // namespace reweave::laws
