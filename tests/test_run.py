@@ -1,0 +1,190 @@
+"""`run` and `plan`, against ONNX Runtime."""
+
+import os
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+from harness import assert_close, oracle, random_feeds, refusal, report, reweave
+from onnx import numpy_helper
+
+
+def write(folder, graph, opset=20, **weights):
+    """The model of `graph`, with seeded weights of the given shapes."""
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : {opset}, "my" : 1]> g {graph}')
+    generator = np.random.default_rng(1)
+    for name, shape in weights.items():
+        model.graph.initializer.append(numpy_helper.from_array(generator.normal(0, 0.3, shape).astype("f"), name))
+    onnx.save(model, folder / "model.onnx")
+    return model
+
+
+def run(folder, feeds, *flags, **options):
+    for name, data in feeds.items():
+        np.save(folder / f"{name}.npy", data)
+    text = reweave("run", folder / "model.onnx", "--inputs", folder, "--outputs", folder / "out", *flags, **options)
+    return text, [np.load(path) for path in sorted((folder / "out").iterdir())]
+
+
+def interpreted(folder, model, feeds=None, *flags):
+    """Checks the results, and gives the operators that were not compiled."""
+    feeds = feeds or random_feeds(model)
+    assert_close(run(folder, feeds, *flags)[1], oracle(model, feeds))
+    return report("run", folder / "model.onnx", "--inputs", folder, *flags)["interpreted"]
+
+
+BLOCK = """(float[n, 3, 17, 17] x) => (float[n, 5] y) {
+    a = Conv<pads = [1, 1, 1, 1]>(x, w)
+    b = Relu(a)
+    c = Conv<pads = [1, 1, 1, 1]>(b, v)
+    d = Add(b, c)
+    e = GlobalAveragePool(d)
+    f = Flatten(e)
+    y = Gemm<transB = 1>(f, u)
+}"""
+BLOCK_WEIGHTS = {"w": (24, 3, 3, 3), "v": (24, 24, 3, 3), "u": (5, 24)}
+
+COMPILED = {
+    "attention": (
+        """(float[2, 7, 48] x, bool[7, 7] mask) => (float[2, 3, 7, 16] y) <int64[4] heads = {2, 7, 3, 16}> {
+            n = LayerNormalization(x, scale)
+            p = MatMul(n, w)
+            r = Reshape(p, heads)
+            q = Transpose<perm = [0, 2, 1, 3]>(r)
+            k = Transpose<perm = [0, 2, 3, 1]>(r)
+            s = MatMul(q, k)
+            low = Constant<value_float = -10000.0>()
+            m = Where(mask, s, low)
+            a = Softmax(m)
+            o = MatMul(a, q)
+            y = Gelu(o)
+        }""",
+        {"scale": (48,), "w": (48, 48)},
+    ),
+    "upsampling": (
+        """(float[1, 4, 5, 6] x) => (float[1, 2, 60, 72] y) <float[4] twice = {1, 1, 2, 2}, float[4] more = {1, 1, 1.5, 1.5}> {
+            a = ConvTranspose<strides = [2, 2], group = 2>(x, w)
+            b = InstanceNormalization(a, scale, bias)
+            c = Resize<mode = "linear">(b, , more)
+            d = Mish(c)
+            e = DepthToSpace<blocksize = 2, mode = "CRD">(d)
+            y = Resize(e, , twice)
+        }""",
+        {"w": (4, 4, 2, 2), "scale": (8,), "bias": (8,)},
+    ),
+    "decompositions": (
+        """(float[2, 4, 4, 6] x) => (float[2, 1, 4, 6] y, float[2, 4, 4] z) <int64[1] one = {1}, int64[1] last = {-1}> {
+            a = SpaceToDepth<blocksize = 2>(x)
+            s = Softsign(a)
+            b = DepthToSpace<blocksize = 2>(s)
+            y = ReduceL2(b, one)
+            z = ReduceL1<keepdims = 0>(b, last)
+        }""",
+        {},
+    ),
+    "branches": (
+        """(float[3] x, bool c) => (float[3] y) {
+            r = Relu(x)
+            t = If(c) <then_branch = a () => (float[3] p) { p = Add(r, w) },
+                       else_branch = b () => (float[3] q) { q = Neg(r) }>
+            y = Exp(t)
+        }""",
+        {"w": (3,)},
+    ),
+    "loop": (
+        """(float[3] x) => (float[3] y, float[4, 3] steps) <int64 n = {4}, bool go = {1}> {
+            y, steps = Loop(n, go, x) <body = b (int64 i, bool c, float[3] s) => (bool d, float[3] t, float[3] u) {
+                d = Identity(c)
+                t = Mul(s, w)
+                f = Cast<to = 1>(i)
+                u = Add(t, f)
+            }>
+        }""",
+        {"w": (3,)},
+    ),
+}
+
+
+@pytest.mark.parametrize("fusion", ["none", "classic", "full"])
+def test_every_scheme_is_right_and_runs_the_kernels_of_its_plan(tmp_path, fusion):
+    model = write(tmp_path, BLOCK, **BLOCK_WEIGHTS)
+    assert interpreted(tmp_path, model, None, "--fusion", fusion, "--threads", 3) == []
+    common = (tmp_path / "model.onnx", "--fusion", fusion, "--dim", "n=2")
+    kernels = report("plan", *common)["kernels"]
+    assert report("run", *common)["kernels"] == len(kernels)
+    assert len(kernels) == 6 if fusion == "none" else len(kernels) <= 4
+    assert all(kernel["flops"] > 0 and kernel["bytes"] > 0 and kernel["reason"] for kernel in kernels)
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_nothing_is_interpreted(tmp_path, name):
+    graph, weights = COMPILED[name]
+    assert interpreted(tmp_path, write(tmp_path, graph, **weights)) == []
+
+
+def test_what_follows_a_shape_from_the_data_is_compiled(tmp_path):
+    graph = """(float[9] x) => (float[1, k] y) {
+        r = Relu(x)
+        i = NonZero(r)
+        g = Gather(x, i)
+        y = Sqrt(g)
+    }"""
+    assert interpreted(tmp_path, write(tmp_path, graph)) == ["NonZero"]
+    assert report("plan", tmp_path / "model.onnx")["deferred"] == ["NonZero", "Gather", "Sqrt"]
+
+
+def test_a_shape_that_is_an_input_is_compiled_in(tmp_path):
+    model = write(tmp_path, "(float[6] x, int64[2] s) => (float[a, b] y) { r = Reshape(x, s)\n y = Softmax(r) }")
+    assert interpreted(tmp_path, model, {"x": np.arange(6, dtype="f"), "s": np.array([2, -1])}) == []
+
+
+def test_the_reference_engine_interprets_everything(tmp_path):
+    model = write(tmp_path, BLOCK, **BLOCK_WEIGHTS)
+    assert "Conv" in interpreted(tmp_path, model, None, "--engine", "reference")
+
+
+def test_the_profile_has_each_kernel_and_the_peak(tmp_path):
+    write(tmp_path, BLOCK, **BLOCK_WEIGHTS)
+    result = report("run", tmp_path / "model.onnx", "--profile", "--repeat", 3)
+    assert len(result["profile"]) == result["kernels"]
+    assert result["profile"][0]["nodes"][0] == "Conv"
+    assert min(result["peak"].values()) > 0
+    assert result["latency_ms"]["min"] <= result["latency_ms"]["median"]
+
+
+def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path):
+    feeds = random_feeds(write(tmp_path, BLOCK, **BLOCK_WEIGHTS))
+    cache = tmp_path / "cache"
+    expected = run(tmp_path, feeds, env=os.environ | {"REWEAVE_CACHE_DIR": str(cache)})[1]
+    files = {path: path.read_bytes() for path in sorted(cache.iterdir())}
+    assert len(files) > 2
+    for index, (path, data) in enumerate(files.items()):
+        path.write_bytes([b"", data[:-9], data[:-200] + bytes(200)][index % 3])
+    for folder in (cache, cache, tmp_path / "model.onnx" / "below"):
+        assert_close(run(tmp_path, feeds, env=os.environ | {"REWEAVE_CACHE_DIR": str(folder)})[1], expected, 0)
+    assert {path: path.read_bytes() for path in cache.iterdir()} == files
+
+
+@pytest.mark.parametrize(
+    ("graph", "feed", "words"),
+    [
+        (
+            "(float[2] x) => (float[2] y) { [odd] y = my.Strange(x) }",
+            np.ones(2, "f"),
+            ["unsupported", "Strange", "odd"],
+        ),
+        ("(float[2] x) => (float[2] y) { y = Relu(x) }", np.ones(3, "f"), ["'x'", "[3]"]),
+        ("(float[2] x) => (float[2] y) { y = Relu(x) }", np.ones(2), ["'x'", "f64"]),
+        ("(int64[2] x) => (float[2, 4] y) { [embed] y = Gather(w, x) }", np.array([1, 3]), ["embed", "out of range"]),
+        ("(int32[2] x) => (int32[2] y) { y = Mod(x, x) }", np.array([1, 0], "i"), ["division by zero"]),
+        ("(int64[2] x) => (float[a, b] y) { y = ConstantOfShape(x) }", np.array([2**21, 2**21]), ["memory"]),
+    ],
+)
+def test_refusals_are_one_line_and_write_nothing(tmp_path, graph, feed, words):
+    write(tmp_path, graph, w=(3, 4))
+    np.save(tmp_path / "x.npy", feed)
+    message = refusal("run", tmp_path / "model.onnx", "--inputs", tmp_path, "--outputs", tmp_path / "out")
+    assert all(word in message for word in words), message
+    assert message.count("\n") == 1
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,254 @@
+// The generated kernels against the reference engine.
+#include "support.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+using namespace reweave;
+using namespace reweave::test;
+
+namespace {
+
+/// Twice, so that a kernel that relies on fresh memory shows.
+jit::Trace compare(const Net& net, const fusion::Options& options, const std::vector<Tensor>& expected) {
+    INFO(options.machine.isa << ", " << options.machine.threads << " threads, fusion " << to_string(options.fusion));
+    jit::Engine engine(net.model, options);
+    jit::Trace trace;
+    require_close(engine.run(net.feeds, &trace), expected);
+    require_close(engine.run(net.feeds), expected);
+    return trace;
+}
+
+/// In each fusion scheme; `turn` rotates the widths and the numbers of threads. Small caches make
+/// small tensors take the paths of large ones.
+void compare_schemes(const Net& net, std::size_t turn) {
+    const std::vector<Tensor> expected = ops::evaluate(net.model.graph, net.feeds);
+    for (const Fusion fusion : {Fusion::full, Fusion::classic, Fusion::none}) {
+        const auto all = machines(1 + static_cast<int>(turn % 3));
+        fusion::Machine machine = all[turn / 3 % all.size()];
+        machine.l2 = turn % 5 < 3 ? 24 << 10 : machine.l2;
+        compare(net, {machine, fusion}, expected);
+        turn += 4;
+    }
+}
+
+/// More with `$REWEAVE_TEST_SEEDS`.
+std::size_t seeds(std::size_t usual) {
+    const char* asked = std::getenv("REWEAVE_TEST_SEEDS");
+    return asked != nullptr ? std::strtoul(asked, nullptr, 10) : usual;
+}
+
+Int any_axis(Net& net, const Dims& shape) {
+    return net.pick(0, static_cast<Int>(shape.size()) - 1);
+}
+
+/// An earlier value of the same shape, or weights that broadcast.
+ValueId partner(Net& net, const std::vector<ValueId>& earlier, Dims shape) {
+    for (const ValueId value : earlier)
+        if (net.shape(value) == shape && net.pick(0, 2) > 0)
+            return value;
+    for (Int& size : shape)
+        size = net.pick(0, 1) == 0 ? 1 : size;
+    return net.weights(shape);
+}
+
+ValueId random_movement(Net& net, ValueId x, const std::vector<ValueId>& earlier) {
+    Dims shape = net.shape(x);
+    const Int axis = any_axis(net, shape), other = any_axis(net, shape), size = shape[axis];
+    switch (net.pick(0, 5)) {
+    case 0: {
+        Dims perm = fusion::iota(shape.size());
+        std::swap(perm[axis], perm[other]);
+        return net.op("Transpose", {x}, {{"perm", perm}});
+    }
+    case 1: std::swap(shape[axis], shape[other]); return net.op("Reshape", {x, net.list(shape)});
+    case 2: {
+        const Int step = net.pick(0, 2) == 0 ? -net.pick(1, 2) : net.pick(1, 2);
+        const Int start = step > 0 ? net.pick(0, size / 2) : size - 1;
+        return net.op("Slice", {x, net.list({start}), net.list({step * 1000}), net.list({axis}), net.list({step})});
+    }
+    case 3: {
+        const bool reflects = size > 3 && net.pick(0, 2) == 0;
+        const Dims pads{net.pick(size > 1 && !reflects ? -1 : 0, 3), net.pick(0, 3)};
+        return net.op("Pad", {x, net.list(pads), net.weights({}), net.list({axis})},
+                      {{"mode", std::string(reflects ? "reflect" : "constant")}});
+    }
+    case 4: {
+        Dims indices(net.pick(1, 19));
+        for (Int& index : indices)
+            index = net.pick(-size, size - 1);
+        return net.op("Gather", {x, net.input(Tensor::list(indices))}, {{"axis", axis}});
+    }
+    default: {
+        const ValueId second = partner(net, earlier, shape);
+        return net.op("Concat", {net.shape(second) == shape ? second : net.input(shape), x}, {{"axis", axis}});
+    }
+    }
+}
+
+ValueId random_heavy(Net& net, ValueId x) {
+    const Dims shape = net.shape(x);
+    const Int axis = any_axis(net, shape);
+    switch (net.pick(0, 5)) {
+    case 0: return net.op(net.pick(0, 1) == 0 ? "ReduceMean" : "ReduceMax", {x, net.list({axis})});
+    case 1: return net.op("Sub", {x, net.op("ReduceMean", {x, net.list({axis})})});
+    case 2: return net.op(net.pick(0, 1) == 0 ? "Softmax" : "LogSoftmax", {x}, {{"axis", axis}});
+    case 3: return net.op("LayerNormalization", {x, net.weights({shape.back()})}, {{"epsilon", 0.1F}});
+    case 4: return net.op("MatMul", {x, net.weights({shape.back(), net.pick(1, 70)}, 0.3)});
+    default: {
+        Dims right = shape;
+        right[right.size() - 2] = shape.back();
+        right.back() = net.pick(1, 37);
+        right[0] = right.size() > 2 && net.pick(0, 1) == 0 ? 1 : right[0];
+        return net.op("MatMul", {x, net.pick(0, 2) == 0 ? net.weights(right) : net.input(right)});
+    }
+    }
+}
+
+ValueId random_elementwise(Net& net, ValueId x, const std::vector<ValueId>& earlier) {
+    constexpr std::array unary{"Relu", "Tanh", "Sigmoid", "Erf", "Abs", "Neg", "HardSwish"};
+    constexpr std::array binary{"Add", "Sub", "Mul", "Max"};
+    if (net.pick(0, 1) == 0)
+        return net.op(unary.at(net.pick(0, unary.size() - 1)), {x});
+    return net.op(binary.at(net.pick(0, binary.size() - 1)), {x, partner(net, earlier, net.shape(x))});
+}
+
+ValueId random_pool(Net& net, ValueId x) {
+    const std::size_t axes = net.shape(x).size() - 2;
+    ir::Attributes attributes{{"kernel_shape", Dims(axes, net.pick(2, 3))},
+                              {"strides", Dims(axes, net.pick(1, 2))},
+                              {"pads", Dims(2 * axes, 1)},
+                              {"ceil_mode", net.pick(0, 1)}};
+    if (net.pick(0, 1) == 0)
+        return net.op("MaxPool", {x}, attributes);
+    attributes.set("count_include_pad", net.pick(0, 1));
+    return net.op("AveragePool", {x}, attributes);
+}
+
+ValueId random_layer(Net& net, ValueId x) {
+    const Dims shape = net.shape(x);
+    const std::size_t axes = shape.size() - 2;
+    const Int channels = shape[1], outputs = net.pick(1, 40);
+    Dims kernel(axes, 1);
+    switch (net.pick(0, 7)) {
+    case 0: return net.conv(x, outputs, kernel, net.pick(1, 2));
+    case 1: return net.conv(x, outputs, Dims(axes, 3));
+    case 2: kernel[any_axis(net, kernel)] = net.pick(2, 7); return net.conv(x, outputs, kernel);
+    case 3: return net.conv(x, channels, Dims(axes, 2 * net.pick(1, 2) + 1), net.pick(1, 2), channels, net.pick(1, 2));
+    case 4: {
+        const Int groups = channels % 3 == 0 ? 3 : 2 - channels % 2;
+        return net.conv(x, groups * net.pick(1, 18), Dims(axes, 3), net.pick(1, 2), groups, net.pick(1, 2));
+    }
+    case 5:
+        return net.op("Concat",
+                      {net.conv(x, outputs, kernel), net.op("Relu", {net.conv(x, net.pick(1, 20), Dims(axes, 3))})},
+                      {{"axis", Int{1}}});
+    case 6:
+        if (fusion::product(shape) < 4000) {
+            Dims filter(axes + 2, net.pick(3, 4));
+            filter[0] = channels;
+            return net.op("ConvTranspose", {x, net.weights(filter, 0.3), net.weights({filter[1]})},
+                          {{"strides", Dims(axes, 2)}, {"pads", Dims(2 * axes, net.pick(0, 1))}});
+        }
+        [[fallthrough]];
+    default: return random_pool(net, x);
+    }
+}
+
+} // namespace
+
+TEST_CASE("random graphs of odd sizes agree with the reference engine") {
+    for (std::size_t seed = 0; seed < seeds(24); ++seed) {
+        INFO("seed " << seed);
+        Net net(seed);
+        Dims shape(net.pick(2, 4));
+        for (Int& size : shape)
+            size = net.pick(1, 6);
+        shape[any_axis(net, shape)] = net.pick(0, 2) == 0 ? 32 : net.pick(7, 41);
+        std::vector<ValueId> values{net.input(shape)};
+        for (int step = 0; step < 7 && fusion::product(net.shape(values.back())) < 20000; ++step) {
+            const ValueId x = values.back();
+            const Int kind = net.pick(0, 4);
+            values.push_back(kind < 2   ? random_elementwise(net, x, values)
+                             : kind < 4 ? random_movement(net, x, values)
+                                        : random_heavy(net, x));
+            if (net.pick(0, 9) == 0)
+                net.output(x);
+        }
+        net.output(values.back());
+        compare_schemes(net, seed);
+    }
+}
+
+TEST_CASE("random convolutional networks agree with the reference engine") {
+    for (std::size_t seed = 0; seed < seeds(12); ++seed) {
+        INFO("seed " << seed);
+        Net net(1000 + seed);
+        const std::size_t axes = seed % 6 == 4 ? 1 : seed % 6 == 5 ? 3 : 2;
+        Dims shape{net.pick(1, 2), net.pick(1, 20)};
+        for (std::size_t axis = 0; axis < axes; ++axis)
+            shape.push_back(net.pick(2, axes == 3 ? 5 : 19));
+        std::vector<ValueId> values{net.input(shape)};
+        for (int step = 0; step < 3; ++step) {
+            values.push_back(random_layer(net, values.back()));
+            if (net.pick(0, 1) == 0)
+                values.push_back(random_elementwise(net, values.back(), values));
+        }
+        net.output(values.back());
+        compare_schemes(net, seed);
+    }
+}
+
+TEST_CASE("Winograd in a chain of bands is right at every width, and exact numerics turn it off") {
+    Net net;
+    const ValueId wide = net.op("Relu", {net.conv(net.input({1, 24, 23, 18}), 37, {3, 3})});
+    net.output(net.op("MaxPool", {wide}, {{"kernel_shape", Dims{3, 3}}, {"strides", Dims{2, 2}}}));
+    const std::vector<Tensor> expected = ops::evaluate(net.model.graph, net.feeds);
+    const auto uses_winograd = [](const jit::Trace& trace) {
+        return std::any_of(trace.kernels.begin(), trace.kernels.end(),
+                           [](const auto& kernel) { return kernel.method.find("winograd") != std::string::npos; });
+    };
+    for (const fusion::Machine& machine : machines(3))
+        CHECK(uses_winograd(compare(net, {machine}, expected)));
+    CHECK_FALSE(uses_winograd(compare(net, {fusion::host_machine(2), Fusion::full, Numerics::exact}, expected)));
+}
+
+TEST_CASE("the vector approximations are accurate to a few units in the last place, everywhere") {
+    constexpr float infinity = std::numeric_limits<float>::infinity();
+    std::vector<float> points{0,     infinity, -infinity, std::nanf(""), 1e-30F, -1e-12F,
+                              3e38F, -3e38F,   88.7F,     88.8F,         -100};
+    for (int step = -4000; step <= 4000; ++step)
+        points.push_back(static_cast<float>(step * std::abs(step)) / 190001);
+    for (const char* name : {"Exp", "Tanh", "Erf"}) {
+        Net net;
+        net.output(net.op(name, {net.input(Tensor::of({static_cast<Int>(points.size())}, points))}));
+        const Tensor want = ops::evaluate(net.model.graph, net.feeds)[0];
+        for (const fusion::Machine& machine : machines(1)) {
+            const Tensor got = jit::Engine(net.model, {machine}).run(net.feeds)[0];
+            for (std::size_t i = 0; i < points.size(); ++i) {
+                const double a = got.double_at(i), b = want.double_at(i);
+                if (std::isfinite(b) ? !(std::abs(a - b) <= 6e-7 * std::abs(b) + 2e-45)
+                                     : a != b && std::isnan(a) != std::isnan(b))
+                    FAIL(name << "(" << points[i] << ") is " << a << ", not " << b << ", on " << machine.isa);
+            }
+        }
+    }
+}
+
+TEST_CASE("integers, bools and doubles are compiled, and exact") {
+    const Dims values{
+        0, 1, -1, 2, -7, 100, -128, 127, std::numeric_limits<Int>::min(), std::numeric_limits<Int>::max(), 1 << 20};
+    for (const DType type : {DType::i8, DType::u8, DType::i32, DType::u32, DType::i64, DType::u64}) {
+        INFO(to_string(type));
+        Net net;
+        const ValueId x =
+            net.op("Cast", {net.input(Tensor::list(values).reshaped({11, 1}))}, {{"to", static_cast<Int>(type)}});
+        const ValueId y = net.input(Tensor::from_ints(type, {5}, Dims{1, 3, is_signed(type) ? -2 : 2, 127, 5}));
+        const ValueId choice = net.op("Where", {net.op("Less", {x, y}), net.op("Div", {x, y}), net.op("Mod", {x, y})});
+        net.output(choice);
+        net.output(net.op("Not", {net.op("GreaterOrEqual", {net.op("Max", {x, y}), net.op("Mul", {x, y})})}));
+        net.output(net.op("Sqrt", {net.op("Cast", {choice}, {{"to", static_cast<Int>(DType::f64)}})}));
+        CHECK(compare(net, {fusion::host_machine(1)}, ops::evaluate(net.model.graph, net.feeds)).interpreted.empty());
+    }
+}
