@@ -1,0 +1,124 @@
+#include "compiler/verify/verify.hpp"
+
+#include "command.hpp"
+#include "compiler/automaton/build.hpp"
+#include "compiler/compiler.hpp"
+#include "console.hpp"
+#include "json.hpp"
+#include "rewrite/standard.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace reweave::cli {
+namespace {
+
+using verify::Verdict;
+
+struct Arguments {
+    std::vector<std::string> files, only;
+    bool standard = false, json = false;
+    int instances = verify::Options().instances, seed = 0;
+};
+
+struct Subject {
+    std::shared_ptr<const matching::Compiled> rules;
+    const core::Rule* rule;
+};
+
+/// Each rule and law once, though several sets may import it.
+std::vector<Subject> subjects_of(const Arguments& arguments) {
+    std::vector<Subject> subjects;
+    std::set<std::pair<std::string, std::string>> seen;
+    const auto add = [&](const std::shared_ptr<const matching::Compiled>& rules, bool with_imports) {
+        for (const core::Rule& rule : rules->program.rules) {
+            const bool wanted = arguments.only.empty() ? with_imports || rule.own || !rule.location.starts_with("std.")
+                                                       : std::ranges::count(arguments.only, rule.name) > 0;
+            if (wanted && seen.emplace(rule.name, rule.location).second)
+                subjects.push_back({rules, &rule});
+        }
+    };
+    for (const std::string& file : arguments.files) {
+        const compiler::Compilation compiled = compiler::compile_file(file, {use_colour()});
+        if (!compiled.warnings.empty())
+            note(compiled.warnings);
+        add(std::make_shared<const matching::Compiled>(compiler::build_automaton(compiled.program)), false);
+    }
+    if (arguments.standard)
+        for (const std::string& name : rewriting::shipped_names())
+            add(rewriting::shipped(name), true);
+    for (const std::string& name : arguments.only)
+        if (std::ranges::none_of(subjects, [&](const Subject& subject) { return subject.rule->name == name; }))
+            fail("there is no rule or law named ", quote(name));
+    return subjects;
+}
+
+void print_verdict(const core::Rule& rule, const Verdict& verdict) {
+    const std::string count = cat(verdict.instances, verdict.instances == 1 ? " instance" : " instances");
+    if (verdict.passed()) {
+        print(cat(rule.name, ": ", verdict.kind == Verdict::Kind::proved ? "proved" : cat("tested on ", count)));
+        return;
+    }
+    print(cat(rule.name, ": ", verdict.kind, ": ", verdict.reason));
+    print(cat("    the ", rule.law ? "law" : "rule", " is at ", rule.location, ", and its level is ", rule.level));
+    for (std::string_view rest = verdict.counterexample; !rest.empty();) {
+        const std::string_view line = rest.substr(0, rest.find('\n'));
+        print(cat(line.empty() ? "" : "    ", line));
+        rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    }
+}
+
+Json to_json(const core::Rule& rule, const Verdict& verdict) {
+    Json entry = Json::object();
+    entry.set("name", rule.name).set("location", rule.location).set("level", cat(rule.level));
+    entry.set("verdict", cat(verdict.kind)).set("instances", verdict.instances);
+    if (!verdict.passed())
+        entry.set("reason", verdict.reason);
+    if (!verdict.counterexample.empty())
+        entry.set("counterexample", verdict.counterexample);
+    return entry;
+}
+
+int run(const Arguments& arguments) {
+    if (arguments.files.empty() && !arguments.standard)
+        throw UsageError("name the rule files to verify, or give --std");
+    const verify::Options options{arguments.instances, static_cast<std::uint64_t>(arguments.seed)};
+    verify::Solver solver;
+    std::map<Verdict::Kind, std::size_t> tally;
+    Json entries = Json::array();
+    bool passed = true;
+    for (const Subject& subject : subjects_of(arguments)) {
+        const Verdict verdict = verify::verify(*subject.rules, subject.rule->name, options, solver);
+        ++tally[verdict.kind];
+        passed &= verdict.passed();
+        if (arguments.json)
+            entries.push(to_json(*subject.rule, verdict));
+        else
+            print_verdict(*subject.rule, verdict);
+    }
+    if (arguments.json)
+        print(Json::object().set("rules", std::move(entries)).dump());
+    else if (tally.empty())
+        print("there is no rule or law to verify");
+    else
+        print(join(tally, ", ", [](const auto& entry) { return cat(entry.second, ' ', entry.first); }));
+    return passed ? 0 : 1;
+}
+
+} // namespace
+
+void define_verify(Command& command) {
+    command.describe("Test and prove that rules and laws keep their numerics level",
+                     "Examples:\n  reweave verify my.rules\n  reweave verify --std --only fold_batchnorm");
+    Arguments& arguments = command.runs(run);
+    command.option({"FILE", "FILE.rules", "The rule files"}, arguments.files);
+    command.flag("--std", arguments.standard, "Verify the shipped rules and laws");
+    command.list({"--only", "A,B", "Verify only these rules and laws"}, arguments.only);
+    command.option({"--instances", "N", cat("Test each on this many instances (default ", arguments.instances, ')')},
+                   arguments.instances, 1, 1'000'000);
+    command.option({"--seed", "N", "Draw other instances"}, arguments.seed, 0, 1'000'000'000);
+    command.flag("--json", arguments.json, "Print the verdicts as JSON");
+}
+
+} // namespace reweave::cli

@@ -1,0 +1,298 @@
+// Builds an instance bottom-up: wishes for types and shapes go down the pattern, values come back.
+#include "compiler/verify/draft.hpp"
+#include "match/attributes.hpp"
+#include "ops/infer.hpp"
+#include "ops/traits.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+
+namespace reweave::verify {
+namespace {
+
+using ir::ValueId;
+using schema::type_bit;
+
+constexpr std::size_t max_elements = 1U << 14U;
+constexpr std::array plain_types = {DType::f32, DType::f64, DType::i32,    DType::i64, DType::i8,
+                                    DType::u8,  DType::f16, DType::bf16,   DType::i16, DType::u16,
+                                    DType::u32, DType::u64, DType::boolean};
+
+DType theme_type(const Hints& hints, Choices& choices) {
+    const DType common = choices.pick({DType::f32, DType::f32, DType::f32, DType::f32, DType::f64, DType::f64,
+                                       DType::i32, DType::undefined, DType::undefined, DType::undefined});
+    const DType any = plain_types[choices.below(plain_types.size())];
+    if (!hints.types.empty() && choices.one_in(3))
+        return choices.pick(hints.types);
+    return common == DType::undefined ? any : common;
+}
+
+/// Those that a conjunction of node patterns allows, and that there is a way to make valid.
+std::vector<ir::Op> fitting_operators(const Plan& plan) {
+    std::vector<ir::Op> ops;
+    for (const Goal& node : plan.nodes)
+        if (ops.empty() && node.pattern->ops.classes.empty())
+            ops = node.pattern->ops.ops;
+    if (ops.empty())
+        for (const schema::Schema* form : schema::all())
+            if (find_recipe(form->op) != nullptr)
+                ops.push_back(form->op);
+    const Arity arity = arity_of(plan.nodes);
+    std::erase_if(ops, [&](ir::Op op) {
+        const schema::Schema* form = schema::find(op);
+        return (form != nullptr && (form->min_inputs > arity.most || form->max_inputs < arity.least)) ||
+               !std::ranges::all_of(plan.nodes, [&](const Goal& node) { return node.pattern->ops.contains(op); });
+    });
+    return ops;
+}
+
+} // namespace
+
+void require(bool condition) {
+    if (!condition)
+        throw Error("no valid graph fits its pattern");
+}
+
+Builder::Builder(Subject& subject, Choices& choices, std::span<const Pin> pins)
+    : subject(subject), choices(choices), planner(subject, choices, pins),
+      site{instance.graph, subject.setting, instance.graph.checkpoint()}, type_(theme_type(subject.hints, choices)),
+      rank_(choices.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5})), side_(choices.pick({0, 0, 0, 2, 2, 3})),
+      allows_empty_(choices.one_in(40)) {}
+
+Instance Builder::build() && {
+    ir::Graph& graph = instance.graph;
+    const std::vector<Goal> roots = planner.roots();
+    for (std::size_t i = 0; i < roots.size(); ++i) {
+        const Choices::Place place(choices, i);
+        const ValueId root = value(planner.plan({roots[i]}), {});
+        require(graph[root].producer && !graph[root].is_output());
+        graph.add_output(root, graph[root].name);
+        instance.roots.push_back(root);
+    }
+    instance.bindings = planner.bindings();
+    expose_values();
+    if (choices.one_in(6))
+        name_dimensions();
+    return std::move(instance);
+}
+
+std::int64_t Builder::size() {
+    const std::int64_t free = choices.pick({1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6});
+    const std::uint32_t kind = choices.below(12);
+    if (kind >= 10 && !subject.hints.sizes.empty())
+        return choices.pick(subject.hints.sizes) + choices.pick({0, 0, 0, 1, -1});
+    if (kind >= 9 && allows_empty_)
+        return 0;
+    return side_ == 0 || kind == 8 ? free : side_;
+}
+
+Dims Builder::shape(std::size_t least_rank, std::size_t most_rank) {
+    const std::size_t other = choices.between(least_rank, std::clamp<std::size_t>(4, least_rank, most_rank));
+    Dims dims(choices.one_in(6) || rank_ < least_rank || rank_ > most_rank ? other : rank_);
+    for (std::int64_t& dim : dims) {
+        dim = size();
+        if (dims.size() > 3 && dim > 3 && dim <= 6 && subject.hints.sizes.empty())
+            dim -= 2;
+    }
+    return dims;
+}
+
+DType Builder::type(schema::TypeSet allowed, DType wish) {
+    std::vector<DType> options;
+    for (const DType option : plain_types)
+        if ((allowed & type_bit(option)) != 0)
+            options.push_back(option);
+    require(!options.empty());
+    if (std::ranges::count(options, wish) > 0)
+        return wish;
+    if (wish == DType::undefined && std::ranges::count(options, type_) > 0)
+        return type_;
+    return choices.one_in(2) ? choices.pick(options) : options[0];
+}
+
+ValueId Builder::value(const Plan& plan, Want want) {
+    ValueId made = plan.bound();
+    if (!made) {
+        narrow(plan, want);
+        if (plan.nodes.empty()) {
+            made = leaf(plan, want);
+        } else {
+            Draft draft(*this, plan, want, choose_operator(plan, want));
+            if (const Recipe recipe = find_recipe(draft.op))
+                recipe(draft);
+            made = draft.finish();
+        }
+        const ir::Shape& shape = instance.graph[made].facts.shape;
+        require(!shape.is_static() || element_count(shape.sizes()) <= max_elements);
+    }
+    bind(plan, made);
+    return made;
+}
+
+/// The pattern's constraints overrule the wish.
+void Builder::narrow(const Plan& plan, Want& want) {
+    if (const Term* dtype = plan.pinned(Pin::Aspect::dtype))
+        want.dtype = dtype->as_dtype();
+    else if (plan.types != ~schema::TypeSet{0})
+        want.dtype = type(plan.types, want.dtype);
+    for (const Goal& goal : plan.shapes) {
+        Dims dims = want.shape.value_or(Dims());
+        const std::vector<core::Operand>& stated = *goal.pattern->dims;
+        while (dims.size() < stated.size())
+            dims.insert(dims.begin(), want.broadcasts ? 1 : size());
+        dims.erase(dims.begin(), dims.end() - std::ssize(stated));
+        for (std::size_t i = 0; i < dims.size(); ++i) {
+            Term* named = stated[i].slot == core::no_slot ? nullptr : &planner.variable(goal, stated[i].slot).term;
+            if (const Term& known = named != nullptr ? *named : stated[i].literal; known.is(Term::Kind::integer))
+                dims[i] = known.as_int();
+            else if (named != nullptr && plan.nodes.empty())
+                *named = Term::integer(dims[i]);
+        }
+        want.shape = std::move(dims);
+        want.broadcasts = false;
+    }
+    if (const Term* shape = plan.pinned(Pin::Aspect::shape)) {
+        want.shape.emplace();
+        for (const Term& dim : shape->as_list())
+            want.shape->push_back(dim.as_int());
+        want.broadcasts = false;
+    }
+}
+
+void Builder::bind(const Plan& plan, ValueId value) {
+    for (Variable* variable : plan.variables)
+        variable->term = Term::value(value.index);
+    const ir::Shape& shape = instance.graph[value].facts.shape;
+    for (const Goal& goal : plan.shapes)
+        for (std::size_t i = 0; i < std::min(shape.rank(), goal.pattern->dims->size()); ++i)
+            if (const core::Slot slot = (*goal.pattern->dims)[i].slot; slot != core::no_slot)
+                planner.variable(goal, slot).term = Term::dim(shape[i]);
+}
+
+/// The elements that a literal, a pin or the node dictates; unset if none does.
+Tensor Builder::stated_data(const Plan& plan, const Want& want) {
+    const Term* pinned = plan.pinned(Pin::Aspect::value);
+    const Term& stated = pinned != nullptr && plan.literal.is(Term::Kind::absent) ? *pinned : plan.literal;
+    if (stated.is(Term::Kind::absent)) {
+        if (!want.data || want.data.shape() == *want.shape)
+            return want.data;
+        require(want.data.size() > 0);
+        return filled(want.data, *want.shape);
+    }
+    const bool is_bits = stated.is(Term::Kind::integer) && want.dtype == DType::u64;
+    const Tensor data =
+        is_bits ? Tensor::from_ints(DType::u64, {}, Ints{stated.as_int()}) : matching::term_tensor(stated, want.dtype);
+    if (data.rank() == 0)
+        return filled(data, *want.shape);
+    return pinned != nullptr && element_count(*want.shape) == data.size() ? data.reshaped(*want.shape) : data;
+}
+
+ValueId Builder::leaf(const Plan& plan, const Want& wanted) {
+    Want want = wanted;
+    want.dtype = type(plan.types, want.dtype);
+    if (!want.shape)
+        want.shape = shape();
+    Dims& dims = *want.shape;
+    const bool is_number = plan.literal.is_number() || (plan.constant && plan.pinned(Pin::Aspect::value) != nullptr);
+    if (want.broadcasts && (plan.scalar || (is_number && !choices.one_in(4))))
+        dims.assign(choices.pick<std::size_t>({0, 0, 0, 0, 0, 1, dims.size(), dims.size() + 1}), 1);
+    else if (plan.scalar)
+        dims.assign(dims.size(), 1);
+    require(element_count(dims) <= max_elements);
+
+    ir::Graph& graph = instance.graph;
+    Tensor data = stated_data(plan, want);
+    const bool by_chance = choices.one_in(data ? 2 : 10);
+    if (plan.constant || by_chance || (want.data && !want.may_be_fed)) {
+        if (!data)
+            data = random_constant(want.dtype, dims, want.positive, subject.palette, choices);
+        return graph.add_constant(data, cat('c', graph.value_limit()));
+    }
+    if (data)
+        return input(data.dtype(), data.shape(), data);
+    if (choices.one_in(16)) // two variables may stand for one value
+        for (const ValueId other : graph.inputs())
+            if (graph[other].facts.dtype == want.dtype && graph[other].facts.shape == ir::Shape::of(dims))
+                return other;
+    return subject.hints.reads_ranges && choices.one_in(2) ? bounded_input(want.dtype, dims) : input(want.dtype, dims);
+}
+
+ValueId Builder::input(DType dtype, const Dims& shape, Tensor fixed) {
+    instance.feeds.push_back({shape, std::move(fixed)});
+    return instance.graph.add_input(cat('x', instance.feeds.size() - 1),
+                                    ir::Facts::tensor(dtype, ir::Shape::of(shape)));
+}
+
+/// A value whose range can be proved, for guards that ask for it.
+ValueId Builder::bounded_input(DType dtype, const Dims& shape) {
+    ir::Graph& graph = instance.graph;
+    const std::string_view name = choices.pick<std::string_view>({"Relu", "Cast", "Clip", "Clip", "Abs", "Sigmoid"});
+    const DType source = choices.pick({DType::u8, DType::i8, DType::boolean, DType::i16, DType::f16, DType::i32});
+    std::vector<ValueId> operands{input(name == "Cast" ? source : dtype, shape)};
+    ir::Attributes attributes;
+    if (name == "Cast")
+        attributes.set("to", static_cast<std::int64_t>(dtype));
+    if (name == "Clip") {
+        Tensor low = random_constant(dtype, {}, false, subject.palette, choices);
+        Tensor high = random_constant(dtype, {}, false, subject.palette, choices);
+        if (high.double_at(0) < low.double_at(0))
+            std::swap(low, high);
+        for (const Tensor& limit : {low, high})
+            operands.push_back(graph.add_constant(limit, cat('c', graph.value_limit())));
+    }
+    const ValueId result = ops::emit(graph, ir::Op(name), std::move(operands), std::move(attributes));
+    graph[result].name = cat('t', result.index);
+    return result;
+}
+
+ir::Op Builder::choose_operator(const Plan& plan, const Want& want) {
+    const core::OpSet& first = plan.nodes[0].pattern->ops;
+    if (first.classes.empty() && first.ops.size() == 1)
+        return first.ops[0];
+    std::vector<const core::Pattern*> key(plan.nodes.size());
+    std::ranges::transform(plan.nodes, key.begin(), &Goal::pattern);
+    std::vector<ir::Op>& known = subject.operators[key];
+    if (known.empty())
+        known = fitting_operators(plan);
+    std::vector<ir::Op> options = known;
+    std::erase_if(options, [&](ir::Op op) {
+        const schema::Schema* form = schema::find(op);
+        return form != nullptr && want.dtype != DType::undefined &&
+               (form->outputs[0].types & type_bit(want.dtype)) == 0;
+    });
+    require(!options.empty());
+    return choices.pick(options);
+}
+
+/// Now and then a value inside the match has a use outside it too.
+void Builder::expose_values() {
+    ir::Graph& graph = instance.graph;
+    const bool any = choices.one_in(subject.hints.reads_uses ? 2 : 12);
+    for (std::uint32_t index = 0; index < graph.value_limit(); ++index) {
+        const ir::Value& value = graph[ValueId{index}];
+        if (value.producer && !value.is_output() && value.facts.kind == ir::Facts::Kind::tensor &&
+            (any || !value.is_used()) && choices.one_in(2))
+            graph.add_output({index}, value.name);
+    }
+}
+
+/// Turns some sizes into symbols, as a dynamic model has them.
+void Builder::name_dimensions() {
+    ir::Graph& graph = instance.graph;
+    const bool only_leading = !choices.one_in(2);
+    const std::uint32_t sizes = ~choices.below(1U << 8U);
+    for (const ValueId input : graph.inputs()) {
+        std::vector<ir::Dim> dims = graph[input].facts.shape.dims();
+        for (std::size_t i = 0; i < dims.size() && (i == 0 || !only_leading); ++i)
+            if (dims[i].value() > 1 && (sizes >> (dims[i].value() % 8) & 1U) != 0)
+                dims[i] = ir::Dim::symbol(cat('n', dims[i].value()));
+        graph[input].facts.shape = std::move(dims);
+    }
+    ops::infer(graph);
+}
+
+Instance instance_of_pattern(Subject& subject, Choices& choices, std::span<const Pin> pins) {
+    return Builder(subject, choices, pins).build();
+}
+
+} // namespace reweave::verify

@@ -1,0 +1,34 @@
+// Holds rules and laws to their numerics levels, by testing and, where it can, by proof.
+#pragma once
+
+#include "compiler/verify/solver.hpp"
+#include "match/compiled.hpp"
+
+namespace reweave::verify {
+
+struct Options {
+    /// How many instances each rule is tested on, if that many can be found.
+    int instances = 400;
+    std::uint64_t seed = 0;
+};
+
+struct Verdict {
+    /// Best first. `untestable` is a rule with an `extern fn`, or one whose graphs cannot be run.
+    enum class Kind : std::uint8_t { proved, tested, never_fired, untestable, refuted };
+
+    Kind kind = Kind::proved;
+    std::size_t instances = 0;
+    /// One line on what went wrong.
+    std::string reason = {};
+    /// Of a refuted rule: the two graphs, their inputs and both results.
+    std::string counterexample = {};
+
+    [[nodiscard]] bool passed() const { return kind <= Kind::tested; }
+};
+
+std::string_view to_string(Verdict::Kind kind);
+
+/// The one verdict on the rule `name`, or on all the directions of that law. Deterministic.
+Verdict verify(const matching::Compiled& rules, std::string_view name, const Options& options, Solver& solver);
+
+} // namespace reweave::verify
