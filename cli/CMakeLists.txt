@@ -17,6 +17,7 @@ namespace reweave::cli {
 ]] @ONLY)
 
 add_executable(reweave ${shared} ${commands})
+add_executable(Reweave::reweave ALIAS reweave)
 reweave_internal_target(reweave)
 target_include_directories(reweave PRIVATE .)
 target_include_directories(reweave SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
@@ -25,5 +26,5 @@ target_link_libraries(reweave PRIVATE reweave_runtime CLI11::CLI11 nlohmann_json
                       $<TARGET_NAME_IF_EXISTS:reweave_verify> $<TARGET_NAME_IF_EXISTS:reweave_tools>)
 set_target_properties(reweave PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 # These only wrap a large header-only library, and run once.
-set_source_files_properties(command.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS "REWEAVE_VERSION=\"${PROJECT_VERSION}\"")

@@ -5,19 +5,39 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
 
-function(reweave_internal_target target)
+function(reweave_compile_settings target)
   target_compile_features(${target} PUBLIC cxx_std_20)
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF
-                                             VISIBILITY_INLINES_HIDDEN ON)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/runtime"
                                                "${PROJECT_SOURCE_DIR}/runtime/include")
   # Contraction into FMA would make folded constants depend on the machine that built Reweave.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
-                         -ffp-contract=off -fno-semantic-interposition $<$<CONFIG:>:-O2>
+                         -ffp-contract=off -fno-semantic-interposition -fPIC $<$<CONFIG:>:-O2>
                          $<$<BOOL:${REWEAVE_WERROR}>:-Werror>)
   if(REWEAVE_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${REWEAVE_SANITIZE} -fno-sanitize-recover=all -g1)
     target_link_options(${target} PRIVATE -fsanitize=${REWEAVE_SANITIZE})
+  endif()
+endfunction()
+
+# Two precompiled headers serve every target: compilers refuse one built at another level of optimisation.
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cpp" CONTENT "")
+foreach(holder reweave_headers reweave_headers_quick)
+  add_library(${holder} OBJECT EXCLUDE_FROM_ALL "${PROJECT_BINARY_DIR}/empty.cpp")
+  reweave_compile_settings(${holder})
+  target_precompile_headers(${holder} PRIVATE "${PROJECT_SOURCE_DIR}/cmake/standard_headers.hpp")
+  target_compile_options(${holder} PRIVATE "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+endforeach()
+target_compile_options(reweave_headers_quick PRIVATE -O0)
+
+# With QUICK, the target is not optimised: for tests, and for code that runs once.
+function(reweave_internal_target target)
+  reweave_compile_settings(${target})
+  if("QUICK" IN_LIST ARGN)
+    target_compile_options(${target} PRIVATE -O0)
+    target_precompile_headers(${target} REUSE_FROM reweave_headers_quick)
+  else()
+    target_precompile_headers(${target} REUSE_FROM reweave_headers)
   endif()
 endfunction()
 

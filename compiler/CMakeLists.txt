@@ -27,7 +27,7 @@ add_custom_command(
   VERBATIM)
 
 set(generated_sources "${generated}/RulesLexer.cpp" "${generated}/RulesParser.cpp" "${generated}/shipped.cpp")
-set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS "-w;-O1")
+set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS "-w;-O1" SKIP_PRECOMPILE_HEADERS ON)
 
 # Links no Reweave library: the tool that compiles rules/ during the build links it with `reweave_core`.
 reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}")

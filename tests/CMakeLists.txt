@@ -7,8 +7,7 @@ foreach(folder IN LISTS suites)
   cmake_path(GET folder FILENAME name)
   reweave_sources(sources "${folder}")
   add_executable(test_${name} ${sources})
-  reweave_internal_target(test_${name})
-  target_compile_options(test_${name} PRIVATE -O0)
+  reweave_internal_target(test_${name} QUICK)
   target_include_directories(test_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(test_${name} PRIVATE Catch2::Catch2WithMain reweave_runtime
                         $<TARGET_NAME_IF_EXISTS:reweave_compiler> $<TARGET_NAME_IF_EXISTS:reweave_jit>
@@ -17,6 +16,8 @@ foreach(folder IN LISTS suites)
   set_tests_properties(unit.${name} PROPERTIES ENVIRONMENT "REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
 endforeach()
 
+add_subdirectory(generated)
+
 # Each test_*.py drives the built command from outside.
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script IN LISTS scripts)
@@ -24,7 +25,7 @@ foreach(script IN LISTS scripts)
   string(REPLACE "test_" "command." name "${name}")
   add_test(NAME ${name} COMMAND Python::Interpreter -B -m pytest -q -p no:cacheprovider "${script}")
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "REWEAVE=$<TARGET_FILE:reweave>;REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
+    ENVIRONMENT "REWEAVE=$<TARGET_FILE:reweave>;CXX=${CMAKE_CXX_COMPILER};REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
 endforeach()
 
 add_subdirectory(fuzz)

@@ -1,0 +1,4 @@
+add_executable(bench_generated generated.cpp)
+reweave_internal_target(bench_generated)
+reweave_add_rules(bench_generated throughput.rules)
+target_link_libraries(bench_generated PRIVATE Reweave::runtime)

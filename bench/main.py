@@ -1,0 +1,42 @@
+"""The benchmarks, each beside its peers in one run. docs/benchmarks.md gives the method."""
+
+import argparse
+from pathlib import Path
+
+import optimizing
+import rewriting
+import running
+from measure import WORK
+from networks import NAMES
+
+PARTS = ("rewrite", "optimize", "latency", "start")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--models", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=3, help="turns of each runtime, for latency")
+    parser.add_argument("--no-tvm", action="store_true", help="leave out TVM, which takes most of the time")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the latencies")
+    arguments = parser.parse_args()
+    parts = arguments.parts or PARTS
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"no part is named {', '.join(sorted(unknown))}")
+
+    WORK.mkdir(parents=True, exist_ok=True)
+    if "rewrite" in parts:
+        rewriting.run()
+    if "optimize" in parts:
+        optimizing.run(arguments.models)
+    if "latency" in parts:
+        results = running.latency(arguments.models, arguments.threads, arguments.rounds, not arguments.no_tvm)
+        if arguments.chart:
+            running.write_chart(results, arguments.chart)
+    if "start" in parts:
+        running.start_up(arguments.models, max(arguments.threads))
+
+
+if __name__ == "__main__":
+    main()
