@@ -7,13 +7,17 @@ endif()
 
 function(reweave_compile_settings target)
   target_compile_features(${target} PUBLIC cxx_std_20)
-  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF VISIBILITY_INLINES_HIDDEN ON)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF
+                                             VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/runtime"
                                                "${PROJECT_SOURCE_DIR}/runtime/include")
   # Contraction into FMA would make folded constants depend on the machine that built Reweave.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
-                         -ffp-contract=off -fno-semantic-interposition -fPIC $<$<CONFIG:>:-O2>
+                         -ffp-contract=off -fno-semantic-interposition $<$<CONFIG:>:-O2>
                          $<$<BOOL:${REWEAVE_WERROR}>:-Werror>)
+  if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS) # programs too, so that they can share the libraries' one
+    target_compile_options(${target} PRIVATE -fPIC)
+  endif()
   if(REWEAVE_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${REWEAVE_SANITIZE} -fno-sanitize-recover=all -g1)
     target_link_options(${target} PRIVATE -fsanitize=${REWEAVE_SANITIZE})

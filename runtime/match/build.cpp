@@ -154,6 +154,8 @@ Term make_custom(Site& site, const core::CustomOp& custom, ir::Node node, const 
 
 std::vector<ValueId> add_node(Site& site, ir::Node node, std::vector<ValueId> operands) {
     ir::Graph& graph = site.graph;
+    if (node.callee)
+        node.op = node.callee->op;
     check_attributes(node);
     std::optional<std::uint32_t> position;
     if (const ir::Node* root = site.roots.empty() ? nullptr : graph.producer(site.roots[0]))

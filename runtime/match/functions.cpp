@@ -1,7 +1,8 @@
 // The model-local functions that `outline` and `op` make.
 //
 // A function is built for one use, with its types and attribute values filled in, and then shared
-// with any equal one. Different functions of one name are ONNX overloads of each other.
+// with any equal one. One that differs gets a number after its name: ONNX has overloads for this, but
+// ONNX Runtime ignores them and runs one body for every call.
 #include "match/attributes.hpp"
 #include "match/build.hpp"
 #include "match/interpreter.hpp"
@@ -49,16 +50,18 @@ std::shared_ptr<const ir::Function> share(const Setting& setting, ir::Function f
     auto& known = *setting.functions;
     // One that only this list holds was made for a rewrite that did not happen.
     std::erase_if(known, [](const auto& other) { return other.use_count() == 1; });
-    std::vector<std::string> taken;
+    const ir::Op wanted = function.op;
     for (const auto& other : known) {
-        if (other->op != function.op)
-            continue;
-        if (other->defaults == function.defaults && same_body(other->body, function.body))
+        const std::string& name = other->op.name();
+        const bool is_numbered = name.starts_with(wanted.name() + '_') &&
+                                 name.find_first_not_of("0123456789", wanted.name().size() + 1) == std::string::npos;
+        if (other->op.domain() == wanted.domain() && (other->op == wanted || is_numbered) &&
+            other->defaults == function.defaults && same_body(other->body, function.body))
             return other;
-        taken.push_back(other->overload);
     }
-    for (int number = 2; std::ranges::count(taken, function.overload) > 0; ++number)
-        function.overload = cat(number);
+    const auto is_taken = [&](const auto& other) { return other->op == function.op; };
+    for (int number = 2; std::ranges::any_of(known, is_taken); ++number)
+        function.op = ir::Op(cat(wanted.name(), '_', number), wanted.domain());
     return known.emplace_back(std::make_shared<const ir::Function>(std::move(function)));
 }
 

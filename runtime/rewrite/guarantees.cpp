@@ -129,12 +129,19 @@ std::vector<ValueId> old_values_read(const Site& site, Values results, std::span
 
 /// With one root, all that a match binds lies above it. With several, one may feed another.
 Objection makes_no_cycle(const Site& site, Values read) {
-    for (const ValueId value : read)
-        if (const ir::Node* source = site.graph.producer(value))
-            for (const ValueId root : site.roots)
-                for (const ValueId operand : source->operands)
-                    if (site.graph.depends_on(operand, site.graph[root].producer))
-                        return cat("it would make a cycle through ", quote(site.graph[value].name));
+    const ir::Graph& graph = site.graph;
+    const auto feeds = [&](ValueId root, ValueId value) {
+        const ir::Node* source = graph.producer(value);
+        return source != nullptr && std::ranges::any_of(source->operands, [&](ValueId operand) {
+                   return graph.depends_on(operand, graph[root].producer);
+               });
+    };
+    for (const ValueId value : read) {
+        const bool is_root = std::ranges::count(site.roots, value) > 0;
+        for (const ValueId root : site.roots)
+            if (feeds(root, value) || (is_root && feeds(value, root)))
+                return cat("it would make a cycle through ", quote(graph[value].name));
+    }
     return {};
 }
 

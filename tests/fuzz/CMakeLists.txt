@@ -7,14 +7,14 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 add_executable(fuzz_rules EXCLUDE_FROM_ALL rules.cpp)
-reweave_internal_target(fuzz_rules)
+reweave_compile_settings(fuzz_rules)
 target_link_libraries(fuzz_rules PRIVATE fuzz_front reweave_compiler)
 
 # The front end again, instrumented. Its symbols take precedence over those in the shared library.
 set(front "${PROJECT_SOURCE_DIR}/compiler")
 reweave_sources(sources "${front}/syntax" "${front}/check" "${front}/lower" "${front}/print")
 add_library(fuzz_front OBJECT EXCLUDE_FROM_ALL ${sources} "${front}/compiler.cpp")
-reweave_internal_target(fuzz_front)
+reweave_compile_settings(fuzz_front)
 add_dependencies(fuzz_front reweave_grammar)
 set_target_properties(fuzz_front PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(fuzz_front PRIVATE "${PROJECT_SOURCE_DIR}")

@@ -1,13 +1,8 @@
-// All of Reweave::runtime. Reweave::compiler adds <reweave/compiler.hpp>, and Reweave::jit adds
-// <reweave/session.hpp>; they are included here for a program that links them.
+// All of the public API. Calling what compiler.hpp declares needs Reweave::compiler, and what
+// session.hpp declares needs Reweave::jit; the rest is Reweave::runtime.
 #pragma once
 
+#include <reweave/compiler.hpp>
 #include <reweave/model.hpp>
 #include <reweave/rules.hpp>
-
-#ifdef REWEAVE_HAS_COMPILER
-#include <reweave/compiler.hpp>
-#endif
-#ifdef REWEAVE_HAS_JIT
 #include <reweave/session.hpp>
-#endif
