@@ -17,6 +17,7 @@ add_library(fuzz_front OBJECT EXCLUDE_FROM_ALL ${sources} "${front}/compiler.cpp
 reweave_compile_settings(fuzz_front)
 add_dependencies(fuzz_front reweave_grammar)
 set_target_properties(fuzz_front PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(fuzz_front fuzz_rules PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 target_include_directories(fuzz_front PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(fuzz_front SYSTEM PRIVATE "${PROJECT_BINARY_DIR}/compiler/generated" "${ANTLR_INCLUDE_DIR}")
 target_compile_definitions(fuzz_front PRIVATE _GLIBCXX_ASSERTIONS)
