@@ -39,14 +39,18 @@ bool survives_zero(const Dims& target, std::size_t axis, const Shape& input) {
         return false;
     if (axis >= input.rank() || ir::zero_implies_zero(target[axis], input[axis]))
         return true;
-    // If the input is then empty, the copy makes the counts disagree and the node fails, unless
-    // another axis takes up the difference. A -1 always would. That two different dimensions are 0
-    // at once is the one case that is set aside: `[b*s, n]` to `[b, s, n]` is in every transformer.
+    if (!ir::zero_implies_zero(target[axis], product(input.dims())))
+        return false;
+    // So it is 0 only for an empty input. For the model's named dimensions that case is set aside:
+    // `[b, h, s, n]` to `[-1, s, n]` is in every transformer.
+    if (!ir::has_unknown(target[axis]))
+        return true;
+    // A size that depends on data may well be 0. The copy then makes the counts disagree and the
+    // node fails, unless another axis can take up the difference by being -1 or 0.
     for (std::size_t i = 0; i < target.size(); ++i)
-        if (i != axis &&
-            (!is_size(target[i], input) || target[i] == 0 || ir::zero_implies_zero(target[axis], target[i])))
+        if (i != axis && !ir::is_at_most(1, target[i]))
             return false;
-    return ir::zero_implies_zero(target[axis], product(input.dims()));
+    return true;
 }
 
 void infer_reshape(const Site& site) {

@@ -94,9 +94,17 @@ TEST_CASE("Shape arithmetic resolves to the input's symbols") {
           "n, 1");
 }
 
+TEST_CASE("A named dimension in the target of a Reshape is taken not to be 0") {
+    const ir::Graph graph =
+        parse("float[n, 4, m, 16] x", list("t", {-1}) + "s = Shape <start = 2> (x)"
+                                                        "c = Concat <axis = 0> (t, s) y = Reshape(x, c)");
+    CHECK(to_string(graph[result(graph)].facts.shape) == "[4*n, m, 16]");
+}
+
 TEST_CASE("Shape arithmetic claims nothing where a zero or a wrap could change it") {
-    CHECK(checked_shape("float[n, 4] x",
-                        list("t", {-1}) + "s = Shape <end = 1> (x) c = Concat <axis = 0> (t, s) y = Reshape(x, c)") ==
+    const std::string to_columns = list("t", {-1}) + "c = Concat <axis = 0> (t, s) y = Reshape(x, c)";
+    CHECK(checked_shape("float[n, 4] x, float[m] a", "s = Shape(a)" + to_columns) == "?, ?");
+    CHECK(checked_shape("float[n] a", "z = NonZero(a) x = Transpose(z) s = Shape <end = 1> (x)" + to_columns) ==
           "?, ?");
     CHECK(checked_shape("float[n] x", list("big", {std::int64_t{1} << 62U}) +
                                           "s = Shape(x) p = Mul(s, big) q = Div(p, big) r = Abs(q)"
