@@ -162,7 +162,10 @@ Dims choose_winograd(const Machine& machine, const Window& window, Int channels,
     const Int depth = product(kernel) * channels;
     const double pixels = product(std::span(output).first(3));
     // The direct form is the more accurate and has the smaller weights, so it wins a near tie.
-    double least = 0.9 * streaming_cycles(product_cycles(machine, pixels, depth, columns), 4.0 * depth * columns);
+    // Its register tiles lie within one row, so a narrow image makes them slow.
+    const double narrowness = output[2] < 12 && machine.registers > 16 ? 1.4 : 1;
+    double least =
+        0.9 * streaming_cycles(narrowness * product_cycles(machine, pixels, depth, columns), 4.0 * depth * columns);
     const Int points = kernel[0] == 1 || kernel[1] == 1 ? most_points_1d : most_points_2d;
     const auto longest = [&](Int taps) { return taps == 1 ? 1 : std::min<Int>(points - taps + 1, 4); };
     Dims best;

@@ -16,6 +16,7 @@ Lowerer find_lowerer(ir::Op op) {
         add_elementwise(all);
         add_movement(all);
         add_many_to_many(all);
+        add_attention(all);
         return all;
     }();
     const auto found = table.find(op.name());

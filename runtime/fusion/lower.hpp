@@ -7,6 +7,8 @@ namespace reweave::fusion {
 
 /// Whether some forms of `op` become primitives.
 bool has_lowering(ir::Op op);
+/// Whether an `Attention` does: it has no cache, no cap and no further results.
+bool is_plain_attention(const ir::Graph& graph, const ir::Node& node);
 
 /// Every value that is used must be a tensor of static shape, and no node may have a body. A node
 /// with no lowering becomes an `external`.

@@ -3,7 +3,6 @@
 #include "fusion/lowering.hpp"
 
 #include <algorithm>
-#include <limits>
 
 namespace reweave::fusion {
 namespace {
@@ -76,20 +75,6 @@ bool layer_normalization(Lowering& in, Norm norm) {
     const TensorId scaled = in.program.map(Scalar::mul, {standard, in.in(1)});
     const TensorId result = in.has(2) ? in.program.map(Scalar::add, {scaled, in.in(2)}) : scaled;
     return in.program[result].shape == shape && in.give(result);
-}
-
-/// `a` and `b` have at least two axes; those before the last two are broadcast.
-TensorId multiply(Program& program, TensorId a, TensorId b) {
-    const std::size_t rank = std::max(program[a].shape.size(), program[b].shape.size());
-    a = program.with_rank(a, rank);
-    b = program.with_rank(b, rank);
-    Dims left = program[a].shape, right = program[b].shape;
-    for (std::size_t axis = 0; axis + 2 < rank; ++axis)
-        left[axis] = right[axis] = std::max(left[axis], right[axis]);
-    Dims shape = left;
-    shape.back() = right.back();
-    const std::vector<TensorId> operands{program.broadcast(a, left), program.broadcast(b, right)};
-    return program.add({.kind = Kind::matmul, .shape = shape, .operands = operands});
 }
 
 bool matmul(Lowering& in) {
@@ -344,6 +329,19 @@ bool conv_transpose(Lowering& in) {
 }
 
 } // namespace
+
+TensorId multiply(Program& program, TensorId a, TensorId b) {
+    const std::size_t rank = std::max(program[a].shape.size(), program[b].shape.size());
+    a = program.with_rank(a, rank);
+    b = program.with_rank(b, rank);
+    Dims left = program[a].shape, right = program[b].shape;
+    for (std::size_t axis = 0; axis + 2 < rank; ++axis)
+        left[axis] = right[axis] = std::max(left[axis], right[axis]);
+    Dims shape = left;
+    shape.back() = right.back();
+    const std::vector<TensorId> operands{program.broadcast(a, left), program.broadcast(b, right)};
+    return program.add({.kind = Kind::matmul, .shape = shape, .operands = operands});
+}
 
 void add_many_to_many(Lowerers& table) {
     table.insert({

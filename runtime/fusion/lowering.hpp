@@ -15,6 +15,7 @@ class Lowering {
     Lowering(const ir::Graph& graph, ir::NodeId node, const Options& options, Program& program,
              std::vector<TensorId>& values);
 
+    [[nodiscard]] const ir::Graph& graph() const { return graph_; }
     [[nodiscard]] std::size_t input_count() const { return node.inputs().size(); }
     [[nodiscard]] bool has(std::size_t input) const { return static_cast<bool>(node.input(input)); }
     [[nodiscard]] TensorId in(std::size_t input) const { return values_[node.input(input).index]; }
@@ -59,5 +60,9 @@ using Lowerers = std::map<std::string_view, Lowerer>;
 void add_elementwise(Lowerers& table);
 void add_movement(Lowerers& table);
 void add_many_to_many(Lowerers& table);
+void add_attention(Lowerers& table);
+
+/// The product of matrices; the axes before the last two are broadcast.
+TensorId multiply(Program& program, TensorId a, TensorId b);
 
 } // namespace reweave::fusion

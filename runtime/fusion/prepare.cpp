@@ -28,9 +28,10 @@ bool has_good_body(ir::Op op) {
 std::optional<ir::Graph> library_body(const ir::Graph& graph, ir::NodeId id) {
     const ir::Node& node = graph[id];
     const schema::Schema* schema = schema::find(node.op);
-    if (schema == nullptr || !schema->has_function_body || has_lowering(node.op))
+    const bool is_lowered = node.op.is("Attention") ? is_plain_attention(graph, node) : has_lowering(node.op);
+    if (schema == nullptr || !schema->has_function_body || is_lowered)
         return std::nullopt;
-    const bool is_single = graph[node.operands[0]].facts.dtype == DType::f32;
+    const bool is_single = node.input(0) && graph[node.operands[0]].facts.dtype == DType::f32;
     if (!(is_single && has_good_body(node.op)) && !ops::why_unsupported(graph, id))
         return std::nullopt;
     std::vector<const ir::Facts*> inputs;

@@ -233,7 +233,7 @@ Value Builder::read(const Value& pointer, Type type) {
 }
 
 Value Builder::load(const Value& pointer, Type type) {
-    return emit(type, cat("load ", type, ", ", pointer.typed(), ", ", alignment(type)));
+    return emit(type, cat("load volatile ", type, ", ", pointer.typed(), ", ", alignment(type)));
 }
 
 Value Builder::gather(const Value& pointers, Type type, const Value& mask) {

@@ -90,6 +90,7 @@ class Builder {
     Value offset(const Value& base, Int index, DType element = DType::f32);
     /// From memory that the function does not write, so it may be shared and moved.
     Value read(const Value& pointer, Type type);
+    /// Stays in its place among the others, so that a full set of registers is never overdrawn.
     Value load(const Value& pointer, Type type);
     /// Only the lanes of `mask`, if there is one. `pointers` is a scalar for consecutive elements.
     Value gather(const Value& pointers, Type type, const Value& mask);

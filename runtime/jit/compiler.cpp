@@ -8,16 +8,19 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
 #include <llvm-c/LLJIT.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 
+#include <array>
 #include <map>
+#include <utility>
 
 namespace reweave::jit {
 namespace {
 
 /// Part of every key. It must change with any setting below that changes the code.
-constexpr std::string_view settings = "reweave 1, LLVM " LLVM_VERSION_STRING;
+constexpr std::string_view settings = "reweave 2, LLVM " LLVM_VERSION_STRING;
 
 template <class T, void (*dispose)(T*)> struct Disposer {
     void operator()(T* handle) const { dispose(handle); }
@@ -44,12 +47,21 @@ void check(LLVMErrorRef error) {
     fail("cannot load generated code: ", message.get());
 }
 
+bool initialise() {
+    // The generators order their own instructions and step their own pointers. LLVM's scheduler
+    // makes a full register tile spill, and its strength reduction takes a third of the time.
+    // There is no switch for either but these, which hold for the whole process.
+    constexpr std::array arguments{"reweave", "-enable-misched=false", "-disable-lsr"};
+    LLVMParseCommandLineOptions(arguments.size(), arguments.data(), "");
+    return LLVMInitializeNativeTarget() == 0 && LLVMInitializeNativeAsmPrinter() == 0;
+}
+
 struct Target {
     std::string triple, processor, features;
 };
 
 Target target_of([[maybe_unused]] const fusion::Machine& machine) {
-    static const bool ready = LLVMInitializeNativeTarget() == 0 && LLVMInitializeNativeAsmPrinter() == 0;
+    static const bool ready = initialise();
     if (!ready)
         fail<Unsupported>("unsupported processor: this LLVM cannot generate code for it");
     Target target{take(LLVMGetDefaultTargetTriple()), take(LLVMGetHostCPUName()), take(LLVMGetHostCPUFeatures())};

@@ -126,8 +126,12 @@ class Engine::Variant {
             const Tensor tensor = datum(data, output.value).tensor;
             if (!tensor)
                 fail<Unsupported>("unsupported: output ", quote(output.name), " is not a tensor");
-            const bool is_input = graph_[output.value].kind == ir::Value::Kind::input && is_plain(tensor.dtype());
-            outputs.push_back(is_input ? Tensor::copy(tensor.dtype(), tensor.shape(), tensor.bytes()) : tensor);
+            // The caller may write to a result, so it must share nothing with an input or a constant.
+            const bool is_own =
+                std::find(head_.outputs.begin(), head_.outputs.end(), output.value) != head_.outputs.end();
+            outputs.push_back(is_own || !is_plain(tensor.dtype())
+                                  ? tensor
+                                  : Tensor::copy(tensor.dtype(), tensor.shape(), tensor.bytes()));
         }
         return outputs;
     }

@@ -282,11 +282,13 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Trace* trace
     }
     std::vector<Tensor> results;
     for (const auto& [id, shape] : program.outputs) {
-        // The caller may go on to change an input, which must not change a result.
-        if (program[id].kind == Kind::input)
-            results.push_back(Tensor::copy(program[id].dtype, shape, inputs[program[id].axis].bytes()));
+        // The caller may write to a result, so it must share nothing with an input or a constant.
+        const fusion::Primitive& output = program[id];
+        if (output.is_source())
+            results.push_back(
+                Tensor::copy(output.dtype, shape, (output.constant ? output.constant : inputs[output.axis]).bytes()));
         else
-            results.push_back(view(id, shape, program[id].is_source() ? nullptr : outputs_.at(id)));
+            results.push_back(view(id, shape, outputs_.at(id)));
     }
     return results;
 }
