@@ -156,7 +156,8 @@ Int winograd_batch(const Machine& machine, Int tiles, Int points, Int channels, 
 
 Dims choose_winograd(const Machine& machine, const Window& window, Int channels, const Dims& output) {
     const Dims& kernel = window.kernel;
-    if (kernel.size() != 2 || window.strides != Dims{1, 1} || window.dilations != Dims{1, 1} || channels < 8)
+    if (kernel.size() != 2 || window.strides != Dims{1, 1} || window.dilations != Dims{1, 1} || channels < 8 ||
+        product(kernel) == 1)
         return {};
     const Int columns = output[3];
     const Int depth = product(kernel) * channels;
@@ -170,7 +171,7 @@ Dims choose_winograd(const Machine& machine, const Window& window, Int channels,
     const auto longest = [&](Int taps) { return taps == 1 ? 1 : std::min<Int>(points - taps + 1, 4); };
     Dims best;
     for (Int height = 1; height <= longest(kernel[0]); ++height) {
-        for (Int width = 1; width <= longest(kernel[1]); ++width) {
+        for (Int width = height == 1 ? 2 : 1; width <= longest(kernel[1]); ++width) {
             const WinogradSize size = winograd_size(kernel, {height, width}, output);
             const StageCycles own = winograd_cycles(machine, size, channels, columns);
             const double bytes = 4.0 * size.points * channels * columns;

@@ -13,6 +13,8 @@ namespace reweave::fusion {
 namespace {
 
 constexpr std::size_t longest_chain = 6;
+/// A smaller share of the time is within the error of the cost model.
+constexpr double least_gain = 0.01;
 
 /// Whether line i of the view that `stage` reads lies in part i of `lines` equal parts of its base.
 bool reads_by_lines(const Plan& plan, const Stage& stage, TensorId base, Int lines) {
@@ -150,11 +152,13 @@ class Chainer {
             return;
         const double apart = choose_split(plan_, before.stages).cycles + choose_split(plan_, after.stages).cycles;
         const double together = choose_split(plan_, joined(producer, root)).cycles;
-        if (together < apart)
+        if (together < apart * (1 - least_gain))
             gains_[root] = apart - together;
+        else if (together < apart * (1 + least_gain))
+            before.reason = "sharing a kernel with its reader would gain nothing";
         else
             before.reason = cat("sharing a kernel with its reader would cost ",
-                                fixed_text(100 * (together / apart - 1), 1), "% more");
+                                fixed_text(100 * (together / apart - 1), 0), "% more");
     }
 
     Plan& plan_;

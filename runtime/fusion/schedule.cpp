@@ -116,21 +116,24 @@ class Estimator {
         std::vector<double> counts(costs_.size());
         const double bands = ceil_div(lines, band);
         double count = lines;
-        double weights = 0, buffers = 0, outside = 0;
+        double weights = 0, bands_held = 0, outside = 0;
         for (std::size_t i = costs_.size(); i-- > 0;) {
             const LineCost& cost = costs_[i];
             counts[i] = count + (has_halo && i + 1 < costs_.size() ? (cost.rows.granule - 1) / 2.0 : 0);
             weights += cost.weights * part(i, share);
-            buffers += counts[i] / bands * (cost.inputs + (i + 1 < costs_.size() ? cost.output * part(i, share) : 0));
+            bands_held += i + 1 < costs_.size() ? counts[i] / bands * cost.output * part(i, share) : 0;
             outside += counts[i] * cost.inputs;
             count = counts[i] * cost.rows.input / cost.rows.output +
                     (has_halo ? std::max<Int>(0, cost.rows.reach - cost.rows.stride) : 0);
         }
+        const double buffers = bands_held + outside / bands;
         outside += lines * costs_.back().output * share;
         // Another thread wrote some of what a task reads, so none of it counts as wholly near.
         double total =
             traffic_cycles(machine_, outside, std::max(outside, machine_.threads > 1 ? machine_.l2 * 0.75 : 0));
         const bool weights_stay = weights + buffers <= machine_.l2 * 0.8;
+        if (bands_held > machine_.l2) // bands that leave the cache are no better than whole tensors
+            total += traffic_cycles(machine_, 2 * bands_held * bands, bands_held);
         for (std::size_t i = 0; i < costs_.size(); ++i) {
             const LineCost& cost = costs_[i];
             double arithmetic = counts[i] * (cost.cycles.shared * part(i, share) + cost.cycles.repeated);
