@@ -35,7 +35,10 @@ std::vector<Subject> subjects_of(const Arguments& arguments) {
         for (const core::Rule& rule : rules->program.rules) {
             const bool wanted = arguments.only.empty() ? with_imports || rule.own || !rule.location.starts_with("std.")
                                                        : std::ranges::count(arguments.only, rule.name) > 0;
-            if (wanted && seen.emplace(rule.name, rule.location).second)
+            // Files may each declare that an operator commutes; it is one law.
+            const bool is_general =
+                rule.source.starts_with("law commutative ") || rule.source.starts_with("law associative ");
+            if (wanted && seen.emplace(rule.name, is_general ? cat(rule.level) : rule.location).second)
                 subjects.push_back({rules, &rule});
         }
     };

@@ -112,6 +112,8 @@ DType Builder::type(schema::TypeSet allowed, DType wish) {
 
 ValueId Builder::value(const Plan& plan, Want want) {
     ValueId made = plan.bound();
+    if (!made)
+        made = sibling(plan);
     if (!made) {
         narrow(plan, want);
         if (plan.nodes.empty()) {
@@ -127,6 +129,24 @@ ValueId Builder::value(const Plan& plan, Want want) {
     }
     bind(plan, made);
     return made;
+}
+
+/// Often a spare output of a node that is already there: patterns on `Split` are about its pieces.
+ValueId Builder::sibling(const Plan& plan) {
+    if (plan.constant)
+        return {};
+    const auto fits = [&](const ValueId spare) {
+        const ir::Value& value = instance.graph[spare];
+        return std::ranges::all_of(plan.nodes, [&](const Goal& node) {
+            return node.pattern->ops.contains(instance.graph[value.producer].op) && node.pattern->output == value.slot;
+        });
+    };
+    const auto at = std::ranges::find_if(spare_outputs, fits);
+    if (at == spare_outputs.end() || choices.one_in(3))
+        return {};
+    const ValueId taken = *at;
+    spare_outputs.erase(at);
+    return taken;
 }
 
 /// The pattern's constraints overrule the wish.

@@ -12,6 +12,7 @@ constexpr int max_trials = 1200;
 /// A smaller graph has fewer elements that could go wrong, so it gets more sets of inputs.
 constexpr int rounds = 20;
 constexpr std::size_t max_printed = 256;
+constexpr std::int64_t common_opset = 21;
 
 /// The size of the graph, then how far its decisions are from the simplest.
 std::pair<std::size_t, std::size_t> cost(const Trial& trial) {
@@ -61,11 +62,17 @@ std::string model_text(ir::Model model, std::string name) {
     for (const ir::NodeId node : model.graph.order())
         if (const std::string& domain = model.graph[node].op.domain(); model.opset(domain) == 0)
             model.set_opset(domain, 1);
-    try {
-        const std::string text = io::print_text(model);
-        return text.substr(0, text.find_last_not_of('\n') + 1) + '\n';
-    } catch (const Error& error) {
-        return cat(model.graph.name, " cannot be printed: ", error.what(), '\n');
+    // Few runtimes know the very newest opset.
+    const std::int64_t newest = model.opset();
+    for (std::int64_t opset = std::min(common_opset, newest);; ++opset) {
+        model.set_opset("", opset);
+        try {
+            const std::string text = io::print_text(model);
+            return text.substr(0, text.find_last_not_of('\n') + 1) + '\n';
+        } catch (const Error& error) {
+            if (opset >= newest)
+                return cat(model.graph.name, " cannot be printed: ", error.what(), '\n');
+        }
     }
 }
 

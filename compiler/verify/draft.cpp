@@ -9,8 +9,21 @@
 #include <algorithm>
 
 namespace reweave::verify {
+namespace {
 
 using ir::ValueId;
+
+int rigidity(const Plan& plan) {
+    if (plan.scalar || plan.literal.is_number())
+        return 0;
+    if (plan.bound())
+        return 4;
+    if (!plan.nodes.empty()) // a `Split` goes before the inputs that may want its other pieces
+        return std::ranges::count(plan.nodes[0].pattern->ops.ops, ir::Op("Split")) > 0 ? 3 : 2;
+    return plan.shapes.empty() ? 1 : 2;
+}
+
+} // namespace
 
 std::size_t from_front(std::int64_t axis, std::size_t rank) {
     const auto count = static_cast<std::int64_t>(rank);
@@ -30,16 +43,10 @@ Draft::Draft(Builder& builder, const Plan& plan, const Want& want, ir::Op op)
 
 std::vector<std::size_t> Draft::rigid_first() const {
     std::vector<std::size_t> order;
-    for (const int rigidity : {3, 2, 1, 0}) {
-        for (std::size_t i = 0; i < plans_.size(); ++i) {
-            if (!plans_[i])
-                continue;
-            const Plan& plan = *plans_[i];
-            const bool is_number = plan.scalar || plan.literal.is_number();
-            if (rigidity == (is_number ? 0 : plan.bound() ? 3 : !plan.nodes.empty() || !plan.shapes.empty() ? 2 : 1))
+    for (int level = 4; level >= 0; --level)
+        for (std::size_t i = 0; i < plans_.size(); ++i)
+            if (plans_[i] && rigidity(*plans_[i]) == level)
                 order.push_back(i);
-        }
-    }
     return order;
 }
 
@@ -233,8 +240,11 @@ ValueId Draft::finish() {
 
     ir::Graph& graph = builder.instance.graph;
     const ir::NodeId node = graph[result].producer;
-    for (const ValueId output : graph[node].outputs)
+    for (const ValueId output : graph[node].outputs) {
         graph[output].name = cat('t', output.index);
+        if (output != result)
+            builder.spare_outputs.push_back(output);
+    }
     for (const Goal& goal : plan_.nodes)
         for (const auto& [name, operand] : goal.pattern->attributes)
             if (operand.slot != core::no_slot)

@@ -39,8 +39,11 @@ class Builder {
     Planner planner;
     Instance instance;
     matching::Site site;
+    /// Outputs that no pattern has asked for yet.
+    std::vector<ir::ValueId> spare_outputs;
 
   private:
+    ir::ValueId sibling(const Plan& plan);
     void narrow(const Plan& plan, Want& want);
     ir::ValueId leaf(const Plan& plan, const Want& want);
     Tensor stated_data(const Plan& plan, const Want& want);

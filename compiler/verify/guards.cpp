@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 namespace reweave::verify {
 namespace {
@@ -153,6 +154,9 @@ class Assessor {
         if (fn != Fn::equal && fn != Fn::same && fn != Fn::near && fn != Fn::less && fn != Fn::less_equal &&
             fn != Fn::greater && fn != Fn::greater_equal)
             return;
+        // `abs(e) < tolerance` holds best at 0.
+        if (is_call(unfolded(left), Fn::abs) && (fn == Fn::less || (fn == Fn::less_equal && random_.below(2) == 0)))
+            return pin(left, Term::integer(0));
         const int direction = fn == Fn::less ? -1 : fn == Fn::greater ? 1 : 0;
         const bool right_first = random_.below(2) == 0;
         for (const bool at_right : {right_first, !right_first})
@@ -178,6 +182,7 @@ class Assessor {
         case Fn::floats:
         case Fn::sort:
         case Fn::to_float:
+        case Fn::abs:
         case Fn::axes: return pin(subject, term);
         case Fn::shape: return pin_variable(subject, Pin::Aspect::shape, term);
         case Fn::dtype: return pin_variable(subject, Pin::Aspect::dtype, term);
@@ -186,7 +191,12 @@ class Assessor {
         case Fn::index: return pin_item(subject, value(target.operands[1]).as_int(), term);
         case Fn::slice: return pin_slice(target, term);
         case Fn::multiply:
+        case Fn::divide:
+        case Fn::subtract:
         case Fn::add: return pin_operand(target, term);
+        case Fn::negate: return pin(subject, Term::real(-term.as_real()));
+        case Fn::lowest:
+        case Fn::highest: return pin(subject, term);
         default: return;
         }
     }
@@ -209,11 +219,20 @@ class Assessor {
     }
 
     void pin_operand(const Expression& operation, const Term& term) {
-        const std::size_t side = random_.below(2);
-        const double other = value(operation.operands[1 - side]).as_real();
-        if (operation.fn == Fn::add || other != 0)
-            pin(operation.operands[side],
-                Term::real(operation.fn == Fn::add ? term.as_real() - other : term.as_real() / other));
+        const auto& parts = operation.operands;
+        const std::size_t side = parts[0].kind == Kind::literal   ? 1
+                                 : parts[1].kind == Kind::literal ? 0
+                                                                  : random_.below(2);
+        const double other = value(parts[1 - side]).as_real(), result = term.as_real();
+        double solution = operation.fn == Fn::add ? result - other : result / other;
+        if (operation.fn == Fn::subtract)
+            solution = side == 0 ? result + other : other - result;
+        else if (operation.fn == Fn::divide)
+            solution = side == 0 ? result * other : other / result;
+        if (!std::isfinite(solution))
+            return;
+        const bool is_whole = std::abs(solution) < 0x1p53 && solution == std::floor(solution);
+        pin(parts[side], is_whole ? Term::integer(static_cast<std::int64_t>(solution)) : Term::real(solution));
     }
 
     const core::Definition& definition_;

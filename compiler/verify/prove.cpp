@@ -389,6 +389,7 @@ Proof prove(const core::Program& program, const core::Rule& rule, Solver& solver
     const std::vector<std::vector<DType>> families = {
         {DType::f16, DType::bf16, DType::f32, DType::f64},
         {DType::i8, DType::u8, DType::i16, DType::u16, DType::i32, DType::u32, DType::i64, DType::u64, DType::boolean}};
+    solver.restart();
     bool any_proved = false, any_open = false;
     try {
         for (std::vector<DType> family : families) {

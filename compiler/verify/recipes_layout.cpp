@@ -155,9 +155,18 @@ void tile(Draft& d) {
 
 void concat(Draft& d) {
     const std::vector<std::size_t> order = d.rigid_first();
-    Dims shape = d.input(order[0], d.start_shape(1));
-    const std::size_t axis = d.axis(shape.size(), 0);
-    const bool equal = d.choices.one_in(3);
+    Dims shape = d.start_shape(1);
+    // The parts should add up to the shape that is wanted, so then the axis comes first.
+    const bool is_steered = d.want.shape == shape && !d.choices.one_in(4);
+    const std::size_t rank = shape.size();
+    std::size_t axis = is_steered ? d.axis(rank, 0) : 0;
+    if (is_steered)
+        shape[axis] = std::max<std::int64_t>(1, shape[axis] / std::ssize(order));
+    shape = d.input(order[0], shape);
+    require(!is_steered || shape.size() == rank);
+    if (!is_steered)
+        axis = d.axis(shape.size(), 0);
+    const bool equal = d.choices.one_in(3) || is_steered;
     for (const std::size_t index : std::span(order).subspan(1)) {
         if (!equal)
             shape[axis] = d.choices.one_in(10) ? 0 : d.builder.size();
@@ -176,8 +185,9 @@ void split(Draft& d) {
         return;
     }
     Ints sizes(d.outputs, 0);
+    const bool even = d.choices.one_in(3);
     for (std::int64_t i = 0; i < length; ++i)
-        ++sizes[i < std::ssize(sizes) ? i : d.choices.below(sizes.size())];
+        ++sizes[i < std::ssize(sizes) || even ? i % sizes.size() : d.choices.below(sizes.size())];
     const std::size_t pieces = d.list(1, sizes).size();
     require(pieces >= d.outputs || pieces > 1);
     d.outputs = pieces;

@@ -47,10 +47,19 @@ bool is_undefined(const ir::Graph& graph, const ir::Node& node, std::span<const 
     }
     if (node.op.is("BitShift"))
         return !within(operands[1].tensor, -1, 8.0 * static_cast<double>(size_of(operands[1].tensor.dtype())));
+    if (node.op.is("Attention")) // its definition takes the root of the scale
+        return !(node.attributes.get_float("scale", 1) > 0);
     // Whether padding is multiplied or skipped shows only with an infinite weight.
     if (node.op.is("Conv") || node.op.is("ConvTranspose"))
         return !is_finite(operands[1]);
     return node.op.is("QuantizeLinear") && !(is_finite(operands[0]) && within(operands[1].tensor, 0, HUGE_VAL));
+}
+
+/// ONNX defines `Attention` and its like by graphs whose `Reshape`s misread a dimension of 0.
+void require_supported(const ir::Node& node, std::span<const Datum> operands) {
+    const bool reshapes = node.op.is("Attention") || node.op.is("RotaryEmbedding") || node.op.is("GroupNormalization");
+    if (reshapes && std::ranges::any_of(operands, [](const Datum& x) { return x.tensor && x.tensor.size() == 0; }))
+        fail<Unsupported>("unsupported empty input of ", node.op);
 }
 
 class Machine {
@@ -86,6 +95,7 @@ class Machine {
             std::vector<Datum> data(node.operands.size());
             std::ranges::transform(node.operands, data.begin(), read);
             run_.undefined |= is_undefined(graph, node, data);
+            require_supported(node, data);
             if (node.callee)
                 data = call(ir::instantiate(*node.callee, node.attributes), data);
             else

@@ -35,6 +35,7 @@ struct Solver::Library {
     REWEAVE_Z3_FUNCTION(del_context);
     REWEAVE_Z3_FUNCTION(set_error_handler);
     REWEAVE_Z3_FUNCTION(eval_smtlib2_string);
+    std::unique_ptr<std::remove_pointer_t<Z3_context>, decltype(&Z3_del_context)> context{nullptr, del_context};
 };
 
 Solver::Solver() = default;
@@ -45,10 +46,17 @@ const std::string& Solver::ask(const std::string& script) {
         return known->second;
     if (!library_)
         library_ = std::make_unique<Library>();
-    const std::unique_ptr<std::remove_pointer_t<Z3_context>, decltype(&Z3_del_context)> context(
-        library_->mk_context(nullptr), library_->del_context);
-    library_->set_error_handler(context.get(), nullptr); // errors come back as text
-    return answers_[script] = library_->eval_smtlib2_string(context.get(), script.c_str());
+    auto& context = library_->context;
+    if (!context) {
+        context.reset(library_->mk_context(nullptr));
+        library_->set_error_handler(context.get(), nullptr); // errors come back as text
+    }
+    return answers_[script] = library_->eval_smtlib2_string(context.get(), cat("(push)", script, "(pop)").c_str());
+}
+
+void Solver::restart() {
+    if (library_)
+        library_->context.reset();
 }
 
 } // namespace reweave::verify

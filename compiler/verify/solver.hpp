@@ -14,9 +14,11 @@ class Solver {
     Solver& operator=(const Solver&) = delete;
     ~Solver();
 
-    /// What the script prints. Each runs in a context of its own, so no answer depends on an earlier
-    /// question. Throws `Error` if Z3 cannot be loaded.
+    /// What the script prints. Throws `Error` if Z3 cannot be loaded.
     const std::string& ask(const std::string& script);
+    /// Starts a new context, so that what follows does not depend on what came before. One for each
+    /// question would cost more than most questions do.
+    void restart();
 
   private:
     struct Library;

@@ -147,15 +147,15 @@ std::string Theory::select(std::string_view comparison, const std::string& a, co
 }
 
 std::string Theory::binary(std::string_view op, std::string a, std::string b, std::string& defined) {
+    // These commute in IEEE arithmetic too, which the solver would otherwise work out bit by bit.
+    if (is_commutative(op) && b < a)
+        std::swap(a, b);
     if (op == "Max" || op == "Min")
         return select(op == "Max" ? "Greater" : "Less", a, b);
     if (op == "Pow" && domain_ == Domain::reals && (b == "1.0" || b == "2.0" || b == "3.0"))
         return b == "1.0" ? a : binary("Mul", a, b == "2.0" ? a : binary("Mul", a, a, defined), defined);
     if (op == "Div" && domain_ != Domain::floats)
         defined = both(defined, cat("(distinct ", b, ' ', number(0)->value, ')'));
-    // IEEE sums and products commute, which the solver would otherwise work out bit by bit.
-    if ((op == "Add" || op == "Mul") && b < a)
-        std::swap(a, b);
     const std::string spelled = function(op);
     return spelled.empty() ? "" : name(cat('(', spelled, ' ', a, ' ', b, ')'), is_logic(op) || is_comparison(op));
 }
