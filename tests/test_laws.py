@@ -198,10 +198,10 @@ def test_bodies_are_searched(tmp_path):
     assert [node.op_type for node in branches["then_branch"].node] == ["Add", "Mul"]
 
 
-def sum_of_products(count, factor):
+def sum_of_products(count, factor, signs=("Add",)):
     inputs = sorted({f"x{factor(i)}" for i in range(count)}) + [f"w{i}" for i in range(count)]
     lines = [f"p{i} = Mul(x{factor(i)}, w{i})" for i in range(count)]
-    lines += [f"s{i} = Add({f's{i - 1}' if i > 1 else 'p0'}, p{i})" for i in range(1, count)]
+    lines += [f"s{i} = {signs[i % len(signs)]}({f's{i - 1}' if i > 1 else 'p0'}, p{i})" for i in range(1, count)]
     return (
         f"g ({', '.join(f'float[4,4] {name}' for name in inputs)}) => (float[4,4] s{count - 1}) {{{' '.join(lines)}}}"
     )
@@ -211,6 +211,12 @@ def sum_of_products(count, factor):
 def test_a_long_sum_keeps_one_product_for_each_factor(factors, tmp_path):
     after, _ = optimize(tmp_path, sum_of_products(300, lambda i: i % factors))
     assert (operators(after).count("Mul"), operators(after).count("Add")) == (factors, 299)
+
+
+def test_a_long_sum_with_signs_factors_too(tmp_path):
+    after, _ = optimize(tmp_path, sum_of_products(300, lambda i: i % 4, ("Add", "Sub", "Sub")))
+    assert operators(after).count("Mul") == 4
+    assert len(operators(after)) == 4 + 299
 
 
 def random_graph(generator, dtype):

@@ -5,36 +5,49 @@
 namespace reweave::laws {
 namespace {
 
-/// Whether the node only feeds another of its operator, in a region that `last` ends.
+/// The operator of the chains that the node may be part of.
+std::optional<ir::Op> chain_of(const EGraph& egraph, ir::NodeId id) {
+    const ir::Node& node = egraph.graph()[id];
+    return node.operands.size() == 2 && node.attributes.empty() ? egraph.library().chain_of(node.op) : std::nullopt;
+}
+
+/// Whether the value does nothing but carry a chain on to another of the `sorted` nodes.
 bool is_inner(const EGraph& egraph, ir::ValueId value, std::span<const ir::NodeId> sorted) {
     const ir::Graph& graph = egraph.graph();
     const auto is_member = [&](ir::NodeId id) { return std::binary_search(sorted.begin(), sorted.end(), id); };
     if (!is_member(graph[value].producer) || graph[value].is_output())
         return false;
-    const ir::Node& node = graph[graph[value].producer];
+    const std::optional<ir::Op> chain = chain_of(egraph, graph[value].producer);
     std::size_t count = 0;
     for (const ir::Use use : graph[value].uses) {
         if (use.node.index >= egraph.start().nodes)
             continue;
-        if (++count > 1 || !is_member(use.node) || graph[use.node].op != node.op ||
-            graph[use.node].operands.size() != 2)
+        if (++count > 1 || !is_member(use.node) || chain_of(egraph, use.node) != chain ||
+            (use.operand == 1 && graph[use.node].op != chain))
             return false;
     }
-    return node.operands.size() == 2;
+    return chain.has_value();
 }
 
-/// The operands of the tree at `top`. Each inner node has one use, so this is linear.
-Classes tree_operands(EGraph& egraph, ir::NodeId top, std::span<const ir::NodeId> sorted) {
-    Classes operands;
-    std::vector<ir::ValueId> pending = egraph.graph()[top].operands;
+/// The operands of the tree at `top`, if they make a long chain. Each inner node has one use, so this is linear.
+Classes long_chain(EGraph& egraph, ir::NodeId top, std::span<const ir::NodeId> sorted) {
+    std::vector<std::pair<ir::ValueId, const Inverse*>> leaves;
+    std::vector<ir::NodeId> pending{top};
     while (!pending.empty()) {
-        const ir::ValueId value = pending.back();
+        const ir::Node& node = egraph.graph()[pending.back()];
         pending.pop_back();
-        if (is_inner(egraph, value, sorted))
-            for (const ir::ValueId operand : egraph.graph().producer(value)->operands)
-                pending.push_back(operand);
-        else
-            operands.push_back(egraph.add_leaf(value));
+        for (std::size_t i = 0; i < 2; ++i) {
+            if (is_inner(egraph, node.operands[i], sorted))
+                pending.push_back(egraph.graph()[node.operands[i]].producer);
+            else
+                leaves.emplace_back(node.operands[i], i == 1 ? egraph.library().inverse(node.op) : nullptr);
+        }
+    }
+    Classes operands;
+    for (std::size_t i = leaves.size(); leaves.size() > short_chain && i-- > 0;) {
+        const auto [value, inverse] = leaves[i];
+        const ClassId leaf = egraph.add_leaf(value);
+        operands.push_back(inverse != nullptr ? egraph.add(egraph.head_of(inverse->unary, 1), {leaf}) : leaf);
     }
     return operands;
 }
@@ -142,11 +155,14 @@ std::vector<ENodeId> add_region(EGraph& egraph, std::span<const ir::NodeId> node
     std::vector<ENodeId> chains;
     for (const ir::NodeId id : nodes) {
         ENode& node = egraph.node(egraph.add_original(id));
-        if (!egraph.is_chain(node))
+        const std::optional<ir::Op> op = chain_of(egraph, id);
+        if (!op)
             continue;
         const bool inner = is_inner(egraph, egraph.graph()[id].outputs[0], sorted);
-        const Classes operands = inner ? Classes() : tree_operands(egraph, id, sorted);
-        const ClassId flat = egraph.add_flat(node.head, operands.size() > short_chain ? operands : node.children);
+        Classes operands = inner ? Classes() : long_chain(egraph, id, sorted);
+        if (operands.empty() && egraph.is_chain(node))
+            operands = node.children;
+        const ClassId flat = operands.empty() ? none : egraph.add_flat(egraph.head_of(*op, 2), std::move(operands));
         if (flat == none)
             continue;
         const ENodeId chain = egraph[flat].seed;

@@ -98,6 +98,7 @@ class EGraph {
     [[nodiscard]] std::size_t node_count() const { return nodes_.size(); }
     [[nodiscard]] std::size_t class_limit() const { return classes_.size(); }
     [[nodiscard]] std::size_t merges() const { return merges_; }
+    [[nodiscard]] const Library& library() const { return library_; }
     [[nodiscard]] ir::Graph& graph() const { return graph_; }
     [[nodiscard]] ir::Graph::Checkpoint start() const { return start_; }
 

@@ -89,7 +89,7 @@ enum class Property : std::uint8_t { none, commutative, associative };
 /// By its form and not its name, so that a law that is spelt out counts too.
 Property property_of(const Law& law) {
     const Pattern& source = law.definition->roots[0].pattern;
-    if (!law.plain || !law.definition->steps.empty() || source.ops.ops.size() != 1)
+    if (!law.plain || law.growth != 0 || !law.definition->steps.empty() || source.ops.ops.size() != 1)
         return Property::none;
     std::vector<core::Slot> seen;
     const std::string left = spell(source, seen);
@@ -101,6 +101,20 @@ Property property_of(const Law& law) {
     const std::string second = op + "a," + op + "b,c))";
     return (left == first && right == second) || (left == second && right == first) ? Property::associative
                                                                                     : Property::none;
+}
+
+std::optional<Inverse> inverse_of(const Law& law) {
+    const Pattern& source = law.definition->roots[0].pattern;
+    const Expression& target = law.rule->results[0];
+    if (!law.plain || !law.definition->steps.empty() || law.growth != 1 || source.ops.ops.size() != 1 ||
+        plain_operands(target).size() != 2)
+        return std::nullopt;
+    std::vector<core::Slot> seen;
+    const Expression& second = plain_operands(target)[1];
+    if (spell(source, seen) != cat(source.ops.ops[0], "(a,b)") || spell(plain_operands(target)[0], seen) != "a" ||
+        !plain_operator(second) || plain_operands(second).size() != 1 || spell(plain_operands(second)[0], seen) != "b")
+        return std::nullopt;
+    return Inverse{source.ops.ops[0], *plain_operator(target), *plain_operator(second)};
 }
 
 /// Walks a law and the named patterns that it uses: notes what they touch, and refuses what cannot be searched.
@@ -215,6 +229,16 @@ std::span<const Expression> plain_operands(const Expression& expression) {
     return std::span(expression.operands).subspan(expression.kind == Expression::Kind::node ? 2 : 0);
 }
 
+const Inverse* Library::inverse(ir::Op op) const {
+    const auto at = std::find_if(inverses.begin(), inverses.end(), [&](const Inverse& of) { return of.op == op; });
+    return at == inverses.end() ? nullptr : &*at;
+}
+
+std::optional<ir::Op> Library::chain_of(ir::Op op) const {
+    const ir::Op chain = inverse(op) != nullptr ? inverse(op)->chain : op;
+    return std::count(chains.begin(), chains.end(), chain) > 0 ? std::optional(chain) : std::nullopt;
+}
+
 Library make_library(std::span<const matching::Setting> settings, const Options& options, Numerics level) {
     Library library;
     std::vector<Law> all;
@@ -248,6 +272,9 @@ Library make_library(std::span<const matching::Setting> settings, const Options&
         const auto place = std::upper_bound(library.laws.begin(), library.laws.end(), law, precedes);
         library.laws.insert(place, std::move(law));
     }
+    for (const Law& law : library.laws)
+        if (const std::optional<Inverse> inverse = inverse_of(law); inverse && !library.chain_of(inverse->op))
+            library.inverses.push_back(*inverse);
     return library;
 }
 

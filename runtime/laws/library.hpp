@@ -20,6 +20,11 @@ struct Law {
     std::vector<int> mentions = {};
 };
 
+/// A law `op(a, b) => chain(a, unary(b))`, as a difference is a sum with a negated term.
+struct Inverse {
+    ir::Op op, chain, unary;
+};
+
 struct Library {
     /// Those that shrink most come first. Laws that `commutative` and `chains` stand for are left out.
     std::vector<Law> laws;
@@ -27,12 +32,17 @@ struct Library {
     std::vector<ir::Op> commutative;
     /// Elementwise, commutative and associative: the e-graph keeps a tree of one of these as a multiset.
     std::vector<ir::Op> chains;
+    std::vector<Inverse> inverses;
     /// Every operator that some source mentions.
     core::OpSet touched;
     /// Some guard can tell apart two regions of the same operators, types and small constants.
     bool reads_context = false;
 
     [[nodiscard]] bool empty() const { return touched.ops.empty() && touched.classes.empty(); }
+    /// Null if `op` has none.
+    [[nodiscard]] const Inverse* inverse(ir::Op op) const;
+    /// The operator of the chains that a node of `op` may be part of.
+    [[nodiscard]] std::optional<ir::Op> chain_of(ir::Op op) const;
 };
 
 /// The selected laws up to `level`; `settings` must outlive them. Throws `Error` on one that cannot be searched.

@@ -21,6 +21,7 @@ using Kind = Pattern::Kind;
 
 constexpr int max_depth = 200;
 constexpr int max_calls = 12;
+constexpr std::size_t max_split = 64;
 
 /// A reference to a callable that outlives it; `std::function` would allocate at each step.
 class Next {
@@ -346,7 +347,8 @@ class Matcher {
     }
 
     void match_chain(const Pattern& pattern, const ENode& node, Frame& frame, bool is_root, Next next) {
-        if (is_root && node.children.size() > short_chain)
+        // Splitting a long chain in every way would swamp the budget.
+        if (node.children.size() > (is_root ? short_chain : law_.growth < 0 ? max_split : 2 * short_chain))
             return;
         Deal deal{node.head, node.children, {}, nullptr, is_root, frame, next};
         add_parts(pattern, egraph_.head(node.head).prototype.op, deal.parts);

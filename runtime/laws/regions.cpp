@@ -106,8 +106,8 @@ class Partitioner {
 
     /// Breadth first, the chain at `top` before all else. A node joins once all its users have.
     Nodes cone(NodeId top, bool& is_cut) {
-        const ir::Op op = graph_[top].op;
-        bool in_chain = std::count(library_.chains.begin(), library_.chains.end(), op) > 0;
+        const std::optional<ir::Op> chain = library_.chain_of(graph_[top].op);
+        bool in_chain = chain.has_value();
         std::size_t limit = size_;
         Nodes members;
         Nodes counted;
@@ -115,7 +115,7 @@ class Partitioner {
         while (!ready.empty() && members.size() < limit) {
             const NodeId id = ready.front();
             ready.pop_front();
-            in_chain &= graph_[id].op == op && members.size() < max_chain;
+            in_chain &= library_.chain_of(graph_[id].op) == chain && members.size() < max_chain;
             members.push_back(id);
             taken_[ranks_[id.index]] = true;
             if (in_chain)
@@ -127,7 +127,7 @@ class Partitioner {
                 counted.push_back(source);
                 if (++inner_uses_[source.index] < graph_[operand].uses.size())
                     continue;
-                if (in_chain && graph_[source].op == op)
+                if (in_chain && library_.chain_of(graph_[source].op) == chain)
                     ready.push_front(source);
                 else
                     ready.push_back(source);

@@ -36,15 +36,23 @@ class Fold {
     }
 
   private:
+    /// The item and what it reads, looking through a sign or the like.
     [[nodiscard]] Classes keys(ClassId item) const {
-        constexpr std::size_t max_keys = 12;
         Classes found{egraph_.find(item)};
-        for (const ENodeId id : egraph_[item].nodes)
+        add_children(item, found);
+        const Classes& children = egraph_.node(egraph_[item].seed).children;
+        if (children.size() == 1)
+            add_children(children[0], found);
+        return found;
+    }
+
+    void add_children(ClassId of, Classes& found) const {
+        constexpr std::size_t max_keys = 12;
+        for (const ENodeId id : egraph_[of].nodes)
             for (const ClassId child : egraph_.node(id).children)
                 if (found.size() < max_keys && !egraph_.node(id).inert &&
                     std::count(found.begin(), found.end(), egraph_.find(child)) == 0)
                     found.push_back(egraph_.find(child));
-        return found;
     }
 
     [[nodiscard]] std::uint32_t last_item(std::uint32_t other_than) const {

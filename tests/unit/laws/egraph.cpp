@@ -14,7 +14,7 @@ const ir::Op add("Add"), mul("Mul"), relu("Relu");
 
 struct Fixture {
     ir::Graph graph;
-    laws::Library library{.commutative = {add, mul}, .chains = {add, mul}, .touched = {{add, mul}}};
+    laws::Library library{.commutative = {add, mul}, .chains = {add, mul}, .inverses = {}, .touched = {{add, mul}}};
     ir::ValueId a = input({8, 8}), b = input({8, 8}), c = input({8, 8}), row = input({8});
 
     ir::ValueId input(const ir::Ints& dims) {
