@@ -1,6 +1,7 @@
 #include "laws/chains.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace reweave::laws {
 namespace {

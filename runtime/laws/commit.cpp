@@ -6,7 +6,6 @@
 #include "rewrite/editor.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace reweave::laws {
 namespace {
@@ -14,14 +13,6 @@ namespace {
 using ir::NodeId;
 using ir::ValueId;
 using Values = std::vector<ValueId>;
-
-/// A constant that folding has made must not have overflowed.
-bool is_finite(const Tensor& tensor) {
-    for (std::size_t i = 0; is_float(tensor.dtype()) && i < tensor.size(); ++i)
-        if (!std::isfinite(tensor.double_at(i)))
-            return false;
-    return true;
-}
 
 ValueId build_step(matching::Site& site, const Plan::Step& step, const Values& built) {
     if (!step.node)

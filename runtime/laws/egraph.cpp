@@ -27,14 +27,14 @@ std::uint64_t hash_node(HeadId head, const Classes& children) {
     return hash;
 }
 
+} // namespace
+
 bool is_finite(const Tensor& tensor) {
     for (std::size_t i = 0; is_float(tensor.dtype()) && i < tensor.size(); ++i)
         if (!std::isfinite(tensor.double_at(i)))
             return false;
     return true;
 }
-
-} // namespace
 
 double price(const ir::Graph& graph, ir::NodeId node) {
     constexpr double dispatch = 64;

@@ -32,6 +32,9 @@ constexpr std::size_t small_constant = 64;
 /// What the search minimises: arithmetic, bytes moved, and a little for being a node at all.
 double price(const ir::Graph& graph, ir::NodeId node);
 
+/// A constant that folding has made is used only if it has not overflowed.
+bool is_finite(const Tensor& tensor);
+
 /// The difference of two sorted multisets.
 Classes without(const Classes& all, const Classes& some);
 

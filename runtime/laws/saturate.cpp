@@ -123,6 +123,9 @@ class Scheduler {
         for (std::size_t round = 0; round < budget_.rounds; ++round) {
             const std::size_t merges = egraph_.merges();
             for (const bool shrinking : {true, false}) {
+                // Growth would only spread out again what a fold has gathered; it can wait for the restart.
+                if (!shrinking && has_folded_ && !budget_.thorough)
+                    continue;
                 for (const ClassId id : egraph_.reachable(roots, false))
                     if (!is_spent())
                         visit(id, shrinking);
@@ -131,7 +134,7 @@ class Scheduler {
             if (is_spent())
                 return budget_.steps <= 0 ? End::work_limit : End::node_limit;
             if (egraph_.merges() == merges)
-                return End::settled;
+                return has_folded_ && !budget_.thorough ? End::round_limit : End::settled;
         }
         return End::round_limit;
     }
@@ -186,7 +189,7 @@ class Scheduler {
             if (operands.size() == node.children.size())
                 operands = fold.run(operands, true);
             if (operands.size() < node.children.size() && egraph_.merge(id, egraph_.add_flat(node.head, operands)))
-                node.inert = true;
+                node.inert = has_folded_ = true;
         }
     }
 
@@ -226,6 +229,7 @@ class Scheduler {
     EGraph& egraph_;
     const Library& library_;
     Budget& budget_;
+    bool has_folded_ = false;
 };
 
 } // namespace

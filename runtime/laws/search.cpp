@@ -26,7 +26,7 @@ Budget budget_for(std::size_t nodes, bool thorough) {
     const auto size = static_cast<std::int64_t>(nodes);
     if (thorough)
         return {12, 2000 + 8 * nodes, 150'000 + 200 * size, true};
-    return {3, 24 + 8 * nodes, 1000 + 200 * size, false};
+    return {3, 24 + 8 * nodes, 1500 + 300 * size, false};
 }
 
 std::string_view to_string(End end) {
@@ -61,7 +61,7 @@ class Searcher {
   public:
     Searcher(std::span<const matching::Setting> settings, const Options& options, std::size_t nodes)
         : settings_(settings), options_(options), library_(make_library(settings, options, options.numerics)),
-          quick_steps_(500'000 + 200 * static_cast<std::int64_t>(nodes)) {}
+          quick_steps_(500'000 + 400 * static_cast<std::int64_t>(nodes)) {}
 
     [[nodiscard]] bool has_laws() const { return !library_.empty(); }
     [[nodiscard]] End end() const { return end_; }
@@ -137,26 +137,38 @@ class Searcher {
             end = End::work_limit;
             return std::nullopt;
         }
-        const Budget full = budget_for(region.nodes.size(), thorough);
-        std::optional<Plan> plan;
-        {
-            const Library& library = library_for(region);
-            EGraph egraph(graph, library, settings_[0].opset);
-            for (const ir::ValueId weight : region.shared_weights)
-                egraph.add_leaf(weight, false);
-            const std::vector<ENodeId> chains = add_region(egraph, region.nodes);
-            Classes roots;
-            for (const ir::ValueId root : region.roots)
-                roots.push_back(egraph.add_leaf(root));
-            Budget matching = full;
-            Budget choosing = full;
-            end = saturate(egraph, library, roots, matching);
-            group_chains(egraph, roots, chains, full);
-            plan = extract(egraph, roots, baseline_of(graph, region.nodes), choosing);
-            steps -=
-                2 * full.steps - matching.steps - choosing.steps + 10 * static_cast<std::int64_t>(egraph.node_count());
-        }
+        const std::optional<Plan> plan =
+            find_plan(graph, region, budget_for(region.nodes.size(), thorough), steps, end);
         return plan ? commit(graph, settings_[0], region, *plan) : std::nullopt;
+    }
+
+    std::optional<Plan> find_plan(ir::Graph& graph, const Region& region, const Budget& budget, std::int64_t& steps,
+                                  End& end) {
+        constexpr std::int64_t steps_per_node = 10;
+        // A shared product joins the chains of its users, but laws must still see it on its own.
+        std::vector<ir::ValueId> starts;
+        for (const ir::NodeId id : region.nodes)
+            if (graph[graph[id].outputs[0]].uses.size() > 1)
+                starts.push_back(graph[id].outputs[0]);
+        starts.insert(starts.end(), region.roots.begin(), region.roots.end());
+
+        const Library& library = library_for(region);
+        EGraph egraph(graph, library, settings_[0].opset);
+        for (const ir::ValueId weight : region.shared_weights)
+            egraph.add_leaf(weight, false);
+        const std::vector<ENodeId> chains = add_region(egraph, region.nodes);
+        Classes tops;
+        for (const ir::ValueId start : starts)
+            tops.push_back(egraph.add_leaf(start));
+        Budget matching = budget;
+        Budget choosing = budget;
+        end = saturate(egraph, library, tops, matching);
+        group_chains(egraph, tops, chains, budget);
+        std::optional<Plan> plan =
+            extract(egraph, std::span(tops).last(region.roots.size()), baseline_of(graph, region.nodes), choosing);
+        steps -= 2 * budget.steps - matching.steps - choosing.steps;
+        steps -= steps_per_node * static_cast<std::int64_t>(egraph.node_count());
+        return plan;
     }
 
     std::span<const matching::Setting> settings_;
