@@ -13,14 +13,24 @@
 
 namespace reweave::cli {
 
-matching::Compiled load_rules(const std::string& path) {
-    const std::string bytes = read_file(path, std::size_t{1} << 28U);
+matching::Compiled compile_rules(std::string_view bytes, const std::string& path, bool colour, std::string& warnings) {
     if (matching::is_archive(bytes) || path.ends_with(".rwa"))
         return matching::read_archive(bytes, path);
-    const compiler::Compilation compilation = compiler::compile_text(bytes, path, {use_colour()});
-    if (!compilation.warnings.empty())
-        note(compilation.warnings);
+    const compiler::Compilation compilation = compiler::compile_text(bytes, path, {colour});
+    warnings = compilation.warnings;
     return compiler::build_automaton(compilation.program);
+}
+
+std::string read_rules(const std::string& path) {
+    return read_file(path, std::size_t{1} << 28U);
+}
+
+matching::Compiled load_rules(const std::string& path) {
+    std::string warnings;
+    matching::Compiled rules = compile_rules(read_rules(path), path, use_colour(), warnings);
+    if (!warnings.empty())
+        note(warnings);
+    return rules;
 }
 
 std::map<std::string, std::string> parse_parameters(const std::vector<std::string>& assignments) {

@@ -9,7 +9,7 @@ namespace {
 
 using ir::ValueId;
 
-void find_at(matching::Search& search, std::span<const std::uint32_t> definitions, ValueId root,
+void find_at(matching::Search& search, std::span<const std::uint32_t> definitions, ValueId root, bool with_nodes,
              std::vector<Found>& found) {
     for (const std::uint32_t entry : search.labels.entries_at(root)) {
         const core::Definition& definition = search.setting.rules->program.definitions[definitions[entry]];
@@ -26,6 +26,8 @@ void find_at(matching::Search& search, std::span<const std::uint32_t> definition
                     Found{&definition, &search.graph, {candidate.roots.begin(), candidate.roots.end()}, {}});
                 for (core::Slot slot = 0; slot < definition.row_width; ++slot)
                     match.bindings.push_back(scope[slot]);
+                if (with_nodes)
+                    match.nodes = site.matched();
             }
             break;
         }
@@ -34,22 +36,22 @@ void find_at(matching::Search& search, std::span<const std::uint32_t> definition
 }
 
 void find_in(ir::Graph& graph, const matching::Setting& setting, std::span<const std::uint32_t> definitions,
-             std::vector<Found>& found) {
+             bool with_nodes, std::vector<Found>& found) {
     matching::Search search(graph, setting, definitions);
     search.labels.label_all();
     for (std::uint32_t index = 0; index < graph.value_limit(); ++index) {
         const ir::Value& value = graph[ValueId{index}];
         if (value.kind == ir::Value::Kind::input || (value.kind == ir::Value::Kind::constant && value.is_used()))
-            find_at(search, definitions, {index}, found);
+            find_at(search, definitions, {index}, with_nodes, found);
     }
     const std::vector<ir::NodeId> order = graph.order();
     for (const ir::NodeId id : order)
         for (const ValueId output : std::vector(graph[id].outputs))
             if (graph[output].is_used() || !graph[output].name.empty())
-                find_at(search, definitions, output, found);
+                find_at(search, definitions, output, with_nodes, found);
     for (const ir::NodeId id : order)
         for (ir::Body& body : graph[id].bodies)
-            find_in(body.graph, setting, definitions, found);
+            find_in(body.graph, setting, definitions, with_nodes, found);
 }
 
 } // namespace
@@ -78,7 +80,7 @@ std::vector<Target> targets(const matching::Compiled& rules, std::string_view na
 }
 
 std::vector<Found> find(ir::Model& model, const matching::Compiled& rules, std::span<const Target> wanted,
-                        const Options& options) {
+                        const Options& options, bool with_nodes) {
     Functions functions = model.functions;
     const matching::Setting setting = make_setting(rules, model, options, functions);
     std::vector<std::uint32_t> definitions;
@@ -87,7 +89,7 @@ std::vector<Found> find(ir::Model& model, const matching::Compiled& rules, std::
         definitions.push_back(target.definition);
     }
     std::vector<Found> found;
-    find_in(model.graph, setting, definitions, found);
+    find_in(model.graph, setting, definitions, with_nodes, found);
     return found;
 }
 

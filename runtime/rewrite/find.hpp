@@ -16,6 +16,8 @@ struct Found {
     std::vector<ir::ValueId> roots;
     /// By slot: the variables that patterns assign.
     std::vector<matching::Term> bindings;
+    /// The matched nodes, if they were asked for.
+    std::vector<ir::NodeId> nodes = {};
 };
 
 /// A rule or a pattern that `match` looks for.
@@ -28,9 +30,10 @@ struct Target {
 std::vector<Target> targets(const matching::Compiled& rules, std::string_view name = {});
 
 /// The best match of each target at each root, in graph order, bodies included. A `let` may add
-/// nodes while it runs; the model is as it was on return.
+/// nodes while it runs; the model is as it was on return. Listing the matched nodes is optional,
+/// since it takes quadratic time where a recursive pattern matches all along a chain.
 std::vector<Found> find(ir::Model& model, const matching::Compiled& rules, std::span<const Target> wanted,
-                        const Options& options = {});
+                        const Options& options = {}, bool with_nodes = false);
 
 /// Whether the target matches at the value named `value`, or the sub-pattern, guard
 /// or guarantee that stops it. `rules` must not be generated code.
