@@ -1,9 +1,27 @@
 # What the view, edit, convert and audit commands do, apart from reading their flags.
 reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}")
-if(NOT sources)
-  return()
-endif()
 add_library(reweave_tools STATIC ${sources})
 reweave_internal_target(reweave_tools)
 target_include_directories(reweave_tools PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(reweave_tools PUBLIC reweave_runtime $<TARGET_NAME_IF_EXISTS:reweave_compiler>)
+
+# The parts of the page are embedded when configuring, so that clang-tidy finds them before a build.
+set(definitions "")
+foreach(name graph.css page.css page.html page.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "view/assets/${name}")
+  file(READ "view/assets/${name}" text)
+  string(MAKE_C_IDENTIFIER "${name}" identifier)
+  string(APPEND definitions "constexpr std::string_view ${identifier} = R\"asset(${text})asset\";\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/view_assets.hpp CONTENT [[
+#pragma once
+#include <string_view>
+namespace reweave::view::assets {
+@definitions@}
+]] @ONLY)
+set_source_files_properties(view/render.cpp PROPERTIES INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
+
+# Remembered so that the command finds Graphviz with no environment activated.
+find_program(REWEAVE_DOT_PROGRAM dot DOC "Graphviz's dot, which lays out the pictures of `reweave view`")
+set_source_files_properties(view/graphviz.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "REWEAVE_DOT_PROGRAM=\"${REWEAVE_DOT_PROGRAM}\"")

@@ -1,0 +1,64 @@
+#include "command.hpp"
+#include "console.hpp"
+#include "onnx/io.hpp"
+#include "picture.hpp"
+#include "rule_options.hpp"
+#include "summary.hpp"
+#include "support/text.hpp"
+
+namespace reweave::cli {
+namespace {
+
+struct Arguments {
+    std::string model, output, against;
+    std::vector<std::string> rules, shapes, dims, parameters;
+    Numerics numerics = Numerics::rounding;
+    bool plan = false;
+};
+
+std::string file_name(const std::string& path) {
+    return path.substr(path.rfind('/') + 1);
+}
+
+int view(const Arguments& arguments) {
+    require_picture_path(arguments.output);
+    ViewRequest request{
+        .title = file_name(arguments.model),
+        .shapes = arguments.shapes,
+        .dims = arguments.dims,
+        .options = {.numerics = arguments.numerics, .parameters = parse_parameters(arguments.parameters)},
+        .plan = arguments.plan};
+    for (const std::string& path : arguments.rules)
+        request.rules.push_back(load_rules(path));
+    if (!arguments.against.empty()) {
+        request.against = io::load(arguments.against);
+        request.title += " against " + file_name(arguments.against);
+    }
+    const std::string summary = write_picture(io::load(arguments.model), std::move(request), arguments.output);
+    print(cat("Wrote ", plain(arguments.output), ": ", summary));
+    return 0;
+}
+
+} // namespace
+
+void define_view(Command& command) {
+    Arguments& arguments = command.runs(view);
+    command.describe("Draw a model as a page to pan, zoom and search, or as SVG or DOT",
+                     "Examples:\n"
+                     "  reweave view model.onnx -o model.html\n"
+                     "  reweave view model.onnx -r my.rules -o matches.html\n"
+                     "  reweave view optimized.onnx --against model.onnx -o changes.html\n"
+                     "  reweave view model.onnx --plan --dim batch=1 -o kernels.svg");
+    command.option({"MODEL", "", "A .onnx, .onnxtxt or .textproto file", true}, arguments.model);
+    command.option({"-o,--output", "OUT", "A .html, .svg or .dot file", true}, arguments.output);
+    command.option({"--against", "OTHER", "Mark what was added, changed and removed since this model"},
+                   arguments.against);
+    command.option({"-r,--rules", "RULES", "Mark the matches of a .rules or .rwa file"}, arguments.rules);
+    command.flag("--plan", arguments.plan, "Draw the graph that `run` compiles, coloured by kernel");
+    command.option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, arguments.shapes);
+    command.option({"--dim", "NAME=SIZE", "Fix a named dimension"}, arguments.dims);
+    command.option({"--param", "NAME=VALUE", "Set a rule file's param"}, arguments.parameters);
+    command.numerics(arguments.numerics);
+}
+
+} // namespace reweave::cli

@@ -1,0 +1,87 @@
+#include "picture.hpp"
+
+#include "command.hpp"
+#include "fusion/partition.hpp"
+#include "rewrite/find.hpp"
+#include "rewrite/settings.hpp"
+#include "shapes.hpp"
+#include "support/file.hpp"
+#include "support/text.hpp"
+#include "tools/view/render.hpp"
+
+namespace reweave::cli {
+namespace {
+
+std::vector<rewriting::Found> find_matches(ir::Model& model, const ViewRequest& request) {
+    std::vector<const matching::Compiled*> sets;
+    sets.reserve(request.rules.size());
+    for (const matching::Compiled& rules : request.rules)
+        sets.push_back(&rules);
+    rewriting::check_options(sets, request.options);
+    std::vector<rewriting::Found> all;
+    for (const matching::Compiled& rules : request.rules)
+        for (rewriting::Found& match : rewriting::find(model, rules, rewriting::targets(rules), request.options, true))
+            all.push_back(std::move(match));
+    return all;
+}
+
+void mark_matches(view::Scene& scene, const std::vector<rewriting::Found>& found) {
+    std::map<std::string, std::size_t> counts;
+    for (const rewriting::Found& match : found) {
+        view::mark_match(scene, match.definition->name, *match.graph, match.roots[0], match.nodes);
+        ++counts[match.definition->name];
+    }
+    for (const auto& [name, count] : counts)
+        scene.legend.push_back({cat(count, " × ", name), name, "matched"});
+    if (found.empty())
+        scene.legend.push_back({"no matches"});
+}
+
+void mark_kernels(view::Scene& scene, const ir::Graph& graph, const fusion::PlannedModel& planned) {
+    std::size_t number = 0; // as `plan` counts them
+    for (const fusion::FusionGroup& group : planned.plan.groups)
+        view::mark_kernel(scene, ++number,
+                          cat(describe(planned.plan, group), ", ", fixed_text(group.flops / 1e6, 1), " MFLOP, ",
+                              size_text(group.bytes), "; ends because: ", group.reason),
+                          graph, group.nodes);
+    scene.legend.push_back({cat(number, number == 1 ? " kernel" : " kernels")});
+    if (!planned.deferred.empty())
+        scene.legend.push_back({cat(planned.deferred.size(), " left until the data is known, and not shown")});
+}
+
+} // namespace
+
+void require_picture_path(const std::string& path) {
+    if (!view::format_of(path))
+        fail<UsageError>("the picture must be a .html, .svg or .dot file, not ", quote(path));
+}
+
+std::string write_picture(ir::Model model, ViewRequest request, const std::string& path) {
+    require_picture_path(path);
+    apply_shapes(model, request.shapes, request.dims);
+    if (request.against)
+        apply_shapes(*request.against, request.shapes, request.dims);
+    std::optional<fusion::PlannedModel> planned;
+    if (request.plan) {
+        planned = fusion::plan_model(model, {fusion::host_machine(), Fusion::full, request.options.numerics});
+        model.graph = std::move(planned->graph);
+    }
+    // Matching may move the graph's values, so the scene, which points to them, comes after it.
+    const std::vector<rewriting::Found> found = find_matches(model, request);
+    view::Scene scene = view::make_scene(model.graph, request.title);
+    if (planned)
+        mark_kernels(scene, model.graph, *planned);
+    if (!request.rules.empty())
+        mark_matches(scene, found);
+    if (request.against)
+        view::mark_differences(scene, view::make_scene(request.against->graph, ""));
+    write_file(path, view::render(scene, *view::format_of(path)));
+
+    const std::size_t nodes = total_nodes(model.graph);
+    std::string summary = cat(nodes, nodes == 1 ? " node" : " nodes");
+    for (const view::Legend& key : scene.legend)
+        summary += ", " + key.text;
+    return summary;
+}
+
+} // namespace reweave::cli

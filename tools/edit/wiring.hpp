@@ -1,0 +1,24 @@
+// What must be settled before two models become one: their opsets, their functions, and what feeds each input.
+#pragma once
+
+#include "tools/edit/edit.hpp"
+
+namespace reweave::editing {
+
+/// Gives both models the same opsets, each the newer one. Throws `Error` if that could change a node.
+void align_opsets(ir::Model& first, ir::Model& second, Names& notes);
+
+/// Renames each function of `model` whose name `other` uses. Overloads would not do: ONNX Runtime ignores them.
+void separate_functions(ir::Model& model, const ir::Model& other);
+
+/// For each input of `second`, the index of the output of `first` that feeds it, if one does.
+/// Throws `Error` if no link can be told.
+std::vector<std::optional<std::size_t>> wire(const ir::Graph& first, const ir::Graph& second, const Seam& seam);
+
+/// The input of `graph` with this name, unless it has a default: that is a weight of one model.
+ir::ValueId required_input(const ir::Graph& graph, const std::string& name);
+
+/// Whether no element type, rank or size that both state differs.
+bool may_agree(const ir::Facts& a, const ir::Facts& b);
+
+} // namespace reweave::editing

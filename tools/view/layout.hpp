@@ -1,0 +1,35 @@
+// Where the boxes and edges go. Graphviz sees only numbered rectangles, never a model's text.
+#pragma once
+
+#include "tools/view/graphviz.hpp"
+#include "tools/view/scene.hpp"
+
+namespace reweave::view {
+
+struct Frame {
+    Point corner, size;
+};
+
+struct Route {
+    Edge edge;
+    /// A start, then three points for each cubic Bézier segment.
+    std::vector<Point> points;
+    /// It was left out of the layout, and may pass behind boxes.
+    bool direct = false;
+};
+
+struct Layout {
+    Point size;
+    /// By box.
+    std::vector<Frame> frames;
+    std::vector<Route> routes;
+};
+
+constexpr double line_height = 15, box_padding = 7;
+
+/// Throws `Error` if the scene is too large to draw.
+Layout lay_out(const Scene& scene);
+/// Graph attributes that keep Graphviz quick on so many boxes.
+std::string layout_attributes(std::size_t boxes);
+
+} // namespace reweave::view
