@@ -1,0 +1,70 @@
+"""From Python's values to the text that the command's flags take."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, TypeAlias
+
+import onnx
+
+from . import _native
+
+Path: TypeAlias = str | os.PathLike[str]
+ModelSource: TypeAlias = onnx.ModelProto | Path | bytes
+Numerics: TypeAlias = Literal["exact", "rounding", "fast", "lossy"]
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
+Parameters: TypeAlias = Mapping[str, bool | int | float | Path]
+
+
+def load(model: ModelSource) -> _native.Model:
+    if isinstance(model, onnx.ModelProto):
+        return _native.load(model.SerializeToString(), False)
+    if isinstance(model, bytes):
+        return _native.load(model, False)
+    if isinstance(model, str | os.PathLike):
+        return _native.load(encode(model), True)
+    raise TypeError(f"a model is an onnx.ModelProto, a path or serialised bytes, not {type(model).__name__}")
+
+
+def encode(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError("embedded null byte")
+    return encoded
+
+
+def _is_text(source: str) -> bool:
+    """Every declaration has a space in it. A path may too, but then it exists, or ends like a rule file."""
+    if "\n" in source or "=>" in source:
+        return True
+    has_space = any(character.isspace() for character in source)
+    return has_space and not source.endswith((".rules", ".rwa")) and not os.path.exists(source)
+
+
+def compile_rules(rules: Path | Iterable[Path] | None) -> list[_native.Rules]:
+    sets = []
+    for source in [rules] if isinstance(rules, str | os.PathLike) else rules or []:
+        if isinstance(source, str) and _is_text(source):
+            sets.append(_native.compile(source.encode(), False))
+        else:
+            sets.append(_native.compile(encode(source), True))
+        if sets[-1].warnings:
+            warnings.warn(sets[-1].warnings, stacklevel=3)
+    return sets
+
+
+def names(listed: str | Iterable[str] | None) -> list[str]:
+    return listed.split(",") if isinstance(listed, str) else list(listed or [])
+
+
+def shapes(given: Shapes | None) -> list[str]:
+    return [f"{name}={'x'.join(map(str, sizes))}" for name, sizes in (given or {}).items()]
+
+
+def assignments(given: Parameters | None) -> list[str]:
+    def spell(value: object) -> str:
+        if isinstance(value, bool):
+            return str(value).lower()
+        return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
+
+    return [f"{name}={spell(value)}" for name, value in (given or {}).items()]

@@ -1,0 +1,66 @@
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Memory: TypeAlias = NDArray[np.uint8]
+_Port: TypeAlias = tuple[str, int, list[int] | None, bool]
+
+version: str
+
+class Error(Exception): ...
+class CompileError(Error): ...
+class Unsupported(Error): ...
+class InternalError(Error): ...
+
+class Rules:
+    @property
+    def warnings(self) -> str: ...
+
+class Model:
+    def save(self, path: bytes, /) -> None: ...
+    def serialize(self) -> bytes: ...
+
+class Session:
+    def inputs(self) -> list[_Port]: ...
+    def outputs(self) -> list[_Port]: ...
+    def run(
+        self, feeds: list[tuple[str, int, tuple[int, ...], _Memory]], /
+    ) -> list[tuple[int, list[int], _Memory]]: ...
+
+def compile(source: bytes, is_path: bool, /) -> Rules: ...
+def load(source: bytes, is_path: bool, /) -> Model: ...
+def match(
+    model: Model, rules: Rules, pattern: str, why: str, after_std: bool, numerics: str, parameters: list[str], /
+) -> str: ...
+def optimize(
+    model: Model,
+    rules: list[Rules],
+    no_std: bool,
+    only: list[str],
+    skip: list[str],
+    numerics: str,
+    opset: int,
+    shapes: list[str],
+    dims: list[str],
+    parameters: list[str],
+    check: bool,
+    inputs: str,
+    trace: Callable[[str], object] | None,
+    /,
+) -> str: ...
+def view(
+    model: Model,
+    output: bytes,
+    title: str,
+    against: Model | None,
+    rules: list[Rules],
+    plan: bool,
+    numerics: str,
+    shapes: list[str],
+    dims: list[str],
+    parameters: list[str],
+    /,
+) -> None: ...
+def open_session(model: Model, threads: int, fusion: str, numerics: str, /) -> Session: ...

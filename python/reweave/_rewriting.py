@@ -1,0 +1,145 @@
+"""The optimize, match and view commands as functions. Keyword arguments mirror their flags."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+
+from . import _arguments as arguments
+from . import _native
+from ._arguments import ModelSource, Numerics, Parameters, Path, Shapes
+
+_LARGEST_MESSAGE = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Match:
+    """One match of the rule or pattern `name`. Values appear by their names in the model."""
+
+    name: str
+    root: str
+    bindings: dict[str, Any]
+    roots: tuple[str, ...]
+
+
+def optimize(
+    model: ModelSource,
+    rules: Path | Iterable[Path] | None = None,
+    *,
+    no_std: bool = False,
+    only: str | Iterable[str] | None = None,
+    skip: str | Iterable[str] | None = None,
+    numerics: Numerics = "rounding",
+    opset: int | None = None,
+    shape: Shapes | None = None,
+    dim: Mapping[str, int] | None = None,
+    param: Parameters | None = None,
+    check: bool = False,
+    inputs: Path | None = None,
+    trace: Callable[[str], object] | None = None,
+    output: Path | None = None,
+    report: dict[str, Any] | None = None,
+) -> onnx.ModelProto:
+    """A copy of `model` rewritten with `rules` (paths or rule text), then with the standard rules.
+
+    `output` also saves it. Weights that are saved as external data stay out of the returned model.
+    `report` is filled with what `--json` prints, and `trace` is called with a line for each rewrite.
+    """
+    if inputs is not None and not check:
+        raise _native.Error("inputs goes with check=True")
+    sets = arguments.compile_rules(rules)
+    loaded = arguments.load(model)
+    summary = _native.optimize(
+        loaded,
+        sets,
+        bool(no_std),
+        arguments.names(only),
+        arguments.names(skip),
+        numerics,
+        opset or 0,
+        arguments.shapes(shape),
+        arguments.assignments(dim),
+        arguments.assignments(param),
+        bool(check),
+        os.fspath(inputs or ""),
+        trace,
+    )
+    if report is not None:
+        report.update(json.loads(summary))
+    if output is not None:
+        loaded.save(arguments.encode(output))
+        if os.fspath(output).endswith(".onnx"):
+            return onnx.load(output, load_external_data=False)
+    serialized = loaded.serialize()
+    if len(serialized) > _LARGEST_MESSAGE:
+        raise _native.Error("the result is over 2 GB, which a ModelProto cannot hold; pass output='name.onnx'")
+    return onnx.ModelProto.FromString(serialized)
+
+
+def match(
+    model: ModelSource,
+    rules: Path,
+    *,
+    pattern: str | None = None,
+    after_std: bool = False,
+    numerics: Numerics = "rounding",
+    param: Parameters | None = None,
+) -> list[Match]:
+    """The matches, in graph order, of each rule and parameterless pattern of `rules`, or only of `pattern`."""
+    (compiled,) = arguments.compile_rules([rules])
+    found = _native.match(
+        arguments.load(model), compiled, pattern or "", "", bool(after_std), numerics, arguments.assignments(param)
+    )
+    return [
+        Match(entry["name"], entry["root"], entry["bindings"], tuple(entry.get("roots", [entry["root"]])))
+        for entry in json.loads(found)["matches"]
+    ]
+
+
+def why(
+    model: ModelSource,
+    rules: Path,
+    value: str,
+    *,
+    pattern: str | None = None,
+    after_std: bool = False,
+    numerics: Numerics = "rounding",
+    param: Parameters | None = None,
+) -> dict[str, str]:
+    """For each rule and pattern: that it matches at `value`, or what stops it. This is `match --why`."""
+    (compiled,) = arguments.compile_rules([rules])
+    found = _native.match(
+        arguments.load(model), compiled, pattern or "", value, bool(after_std), numerics, arguments.assignments(param)
+    )
+    return dict(json.loads(found).get("why", {}))
+
+
+def view(
+    model: ModelSource,
+    output: Path,
+    *,
+    against: ModelSource | None = None,
+    rules: Path | Iterable[Path] | None = None,
+    plan: bool = False,
+    numerics: Numerics = "rounding",
+    shape: Shapes | None = None,
+    dim: Mapping[str, int] | None = None,
+    param: Parameters | None = None,
+) -> None:
+    """Draws `model` as a .html, .svg or .dot file. The first two need Graphviz's `dot` program."""
+    named = model if isinstance(model, str | os.PathLike) else os.path.splitext(output)[0]
+    _native.view(
+        arguments.load(model),
+        arguments.encode(output),
+        os.path.basename(arguments.encode(named)).decode(errors="replace"),
+        None if against is None else arguments.load(against),
+        arguments.compile_rules(rules),
+        bool(plan),
+        numerics,
+        arguments.shapes(shape),
+        arguments.assignments(dim),
+        arguments.assignments(param),
+    )

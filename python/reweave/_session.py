@@ -1,0 +1,85 @@
+"""Running a model on NumPy arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, NDArray
+
+from . import _arguments as arguments
+from . import _native
+from ._arguments import ModelSource, Numerics
+
+_ELEMENT_TYPES = "FLOAT DOUBLE FLOAT16 BFLOAT16 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL"
+_DTYPES: dict[int, np.dtype[Any]] = {
+    code: onnx.helper.tensor_dtype_to_np_dtype(code)
+    for code in map(onnx.TensorProto.DataType.Value, _ELEMENT_TYPES.split())
+}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. `None` stands for a type, a rank or a size that is not fixed."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | None, ...] | None
+
+
+def _port(name: str, code: int, shape: list[int] | None) -> Port:
+    return Port(name, _DTYPES.get(code), None if shape is None else tuple(n if n >= 0 else None for n in shape))
+
+
+class Session:
+    """A model, compiled for each set of input shapes when it is first met.
+
+    Other Python threads go on while it runs; those that share one session take turns.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource,
+        *,
+        threads: int = 0,
+        fusion: Literal["none", "classic", "full"] = "full",
+        numerics: Numerics = "rounding",
+    ) -> None:
+        if not 0 <= threads <= 1024:
+            raise _native.Error(f"threads is from 1 to 1024, or 0 for one on each core, not {threads}")
+        self._session = _native.open_session(arguments.load(model), threads, fusion, numerics)
+        inputs = self._session.inputs()
+        self._dtypes = {name: _DTYPES.get(code) for name, code, _, _ in inputs}
+        self._inputs = [_port(name, code, shape) for name, code, shape, has_default in inputs if not has_default]
+        self._outputs = [_port(name, code, shape) for name, code, shape, _ in self._session.outputs()]
+        self._places = {port.name: place for place, port in enumerate(self._outputs)}
+
+    def get_inputs(self) -> list[Port]:
+        """Those that must be fed."""
+        return list(self._inputs)
+
+    def get_outputs(self) -> list[Port]:
+        return list(self._outputs)
+
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
+        """The named outputs, or all of them. A C-contiguous array is read where it is."""
+        if isinstance(output_names, str):
+            raise TypeError("output_names is a list of names, or None")
+        for name in output_names or ():
+            if name not in self._places:
+                listed = ", ".join(map(repr, self._places))
+                raise _native.Error(f"the model has no output {name!r}; its outputs are {listed}")
+        results = self._session.run([self._feed(name, value) for name, value in input_feed.items()])
+        arrays = [memory.view(_DTYPES[code]).reshape(shape) for code, shape, memory in results]
+        return [arrays[self._places[name]] for name in output_names] if output_names else arrays
+
+    def _feed(self, name: str, value: ArrayLike) -> tuple[str, int, tuple[int, ...], NDArray[np.uint8]]:
+        # Only Python's own lists and numbers take the input's type: an array of another is an error.
+        array = np.asarray(value, None if hasattr(value, "dtype") else self._dtypes.get(name))
+        if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
+            array = np.array(array, array.dtype.newbyteorder("="), order="C")
+        if array.dtype not in _CODES:
+            raise _native.Unsupported(f"input {name!r} has the unsupported element type {array.dtype}")
+        return name, _CODES[array.dtype], array.shape, array.reshape(-1).view(np.uint8)
