@@ -57,7 +57,8 @@ class Fold {
 
     [[nodiscard]] std::uint32_t last_item(std::uint32_t other_than) const {
         constexpr std::size_t max_look = 64;
-        for (std::size_t i = items_.size(); i-- > 0 && i + max_look >= items_.size();)
+        const std::size_t first = items_.size() - std::min(items_.size(), max_look);
+        for (std::size_t i = items_.size(); i-- > first;)
             if (items_[i] != none && i != other_than)
                 return static_cast<std::uint32_t>(i);
         return none;
