@@ -27,6 +27,16 @@ DType theme_type(const Hints& hints, Choices& choices) {
     return common == DType::undefined ? any : common;
 }
 
+/// Whether a small input could have this list as its shape.
+bool could_be_shape(const Tensor& list) {
+    if (list.dtype() != DType::i64 || list.rank() != 1)
+        return false;
+    double count = 1;
+    for (const double size : list.to_doubles())
+        count *= size > 0 ? size : 2.0 * max_elements;
+    return count <= max_elements;
+}
+
 /// Those that a conjunction of node patterns allows, and that there is a way to make valid.
 std::vector<ir::Op> fitting_operators(const Plan& plan) {
     std::vector<ir::Op> ops;
@@ -222,6 +232,8 @@ ValueId Builder::leaf(const Plan& plan, const Want& wanted) {
 
     ir::Graph& graph = instance.graph;
     Tensor data = stated_data(plan, want);
+    if (want.data && !plan.constant && could_be_shape(data) && choices.one_in(subject.hints.reads_constancy ? 2 : 6))
+        return named_node("Shape", {input(DType::f32, data.to_ints())});
     const bool by_chance = choices.one_in(data ? 2 : 10);
     if (plan.constant || by_chance || (want.data && !want.may_be_fed)) {
         if (!data)
@@ -260,8 +272,12 @@ ValueId Builder::bounded_input(DType dtype, const Dims& shape) {
         for (const Tensor& limit : {low, high})
             operands.push_back(graph.add_constant(limit, cat('c', graph.value_limit())));
     }
-    const ValueId result = ops::emit(graph, ir::Op(name), std::move(operands), std::move(attributes));
-    graph[result].name = cat('t', result.index);
+    return named_node(name, std::move(operands), std::move(attributes));
+}
+
+ValueId Builder::named_node(std::string_view op, std::vector<ValueId> operands, ir::Attributes attributes) {
+    const ValueId result = ops::emit(instance.graph, ir::Op(op), std::move(operands), std::move(attributes));
+    instance.graph[result].name = cat('t', result.index);
     return result;
 }
 
@@ -281,7 +297,9 @@ ir::Op Builder::choose_operator(const Plan& plan, const Want& want) {
                (form->outputs[0].types & type_bit(want.dtype)) == 0;
     });
     require(!options.empty());
-    return choices.pick(options);
+    const ir::Op any = choices.pick(options);
+    const ir::Op named = subject.hints.ops.empty() || !choices.one_in(3) ? any : choices.pick(subject.hints.ops);
+    return std::ranges::count(options, named) > 0 ? named : any;
 }
 
 /// Now and then a value inside the match has a use outside it too.

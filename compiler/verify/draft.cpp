@@ -80,7 +80,7 @@ const schema::Parameter* Draft::parameter(std::size_t index) const {
 DType Draft::input_type(std::size_t index) {
     const ir::Graph& graph = builder.instance.graph;
     const schema::Parameter* own = parameter(index);
-    schema::TypeSet allowed = own != nullptr ? own->types : ~schema::TypeSet{0};
+    schema::TypeSet allowed = own != nullptr && own->types != 0 ? own->types : ~schema::TypeSet{0};
     for (std::size_t i = 0; i < plans_.size(); ++i) {
         const bool is_tied = i == index || own == nullptr ||
                              (!own->type_variable.empty() && parameter(i)->type_variable == own->type_variable);

@@ -49,6 +49,7 @@ class Builder {
     Tensor stated_data(const Plan& plan, const Want& want);
     ir::ValueId input(DType dtype, const Dims& shape, Tensor fixed = {});
     ir::ValueId bounded_input(DType dtype, const Dims& shape);
+    ir::ValueId named_node(std::string_view op, std::vector<ir::ValueId> operands, ir::Attributes attributes = {});
     ir::Op choose_operator(const Plan& plan, const Want& want);
     void bind(const Plan& plan, ir::ValueId value);
     void expose_values();

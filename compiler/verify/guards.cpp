@@ -23,6 +23,10 @@ bool is_call(const Expression& expression, Fn fn) {
     return expression.kind == Kind::builtin && expression.fn == fn;
 }
 
+bool reads_shape(const Expression& expression) {
+    return is_call(expression, Fn::shape) || std::ranges::any_of(expression.operands, reads_shape);
+}
+
 class Miner {
   public:
     explicit Miner(const core::Program& program) : program_(program) {}
@@ -34,7 +38,7 @@ class Miner {
             for (const core::Input& root : definition.roots)
                 visit(root.pattern);
             for (const core::Step& step : definition.steps)
-                visit(step.expression, true);
+                visit(step.expression, false);
         }
         for (const Expression& result : rule.results)
             visit(result, false);
@@ -42,10 +46,10 @@ class Miner {
     }
 
   private:
-    void visit(const Term& term, bool in_guard) {
+    void visit(const Term& term, bool is_size) {
         if (term.is_number())
             add_once(hints_.numbers, term.as_real());
-        if (in_guard && term.is(Term::Kind::integer) && term.as_int() >= 4 && term.as_int() <= 4096)
+        if (is_size && term.is(Term::Kind::integer) && term.as_int() >= 4 && term.as_int() <= 4096)
             add_once(hints_.sizes, term.as_int());
         if (term.is(Term::Kind::dtype) && is_plain(term.as_dtype()))
             add_once(hints_.types, term.as_dtype());
@@ -53,7 +57,7 @@ class Miner {
             add_once(hints_.words, term.as_string());
         if (term.is(Term::Kind::list))
             for (const Term& item : term.as_list())
-                visit(item, in_guard);
+                visit(item, is_size);
     }
 
     void visit(const core::Pattern& pattern) {
@@ -68,16 +72,22 @@ class Miner {
             visit(input.pattern);
     }
 
-    void visit(const Expression& expression, bool in_guard) {
-        visit(expression.literal, in_guard);
+    void visit(const Expression& expression, bool is_size) {
+        visit(expression.kind == Kind::parameter ? program_.parameters[expression.index].fallback : expression.literal,
+              is_size);
         hints_.reads_ranges |=
             is_call(expression, Fn::lowest) || is_call(expression, Fn::highest) || is_call(expression, Fn::lossless);
         hints_.reads_uses |= is_call(expression, Fn::uses) || is_call(expression, Fn::is_output);
+        hints_.reads_constancy |= is_call(expression, Fn::is_const);
         hints_.reads_opset |= is_call(expression, Fn::opset);
         hints_.reads_table |= expression.kind == Kind::parameter &&
                               program_.parameters[expression.index].type.base == core::Type::Base::table;
+        if (is_call(expression, Fn::equal) && expression.operands[1].literal.is(Term::Kind::op))
+            add_once(hints_.ops, expression.operands[1].literal.as_op());
+        const bool is_test = expression.kind == Kind::builtin && expression.fn <= Fn::greater_equal;
+        const bool of_sizes = is_call(expression, Fn::remainder) || (is_test && reads_shape(expression));
         for (const Expression& operand : expression.operands)
-            visit(operand, in_guard);
+            visit(operand, of_sizes);
     }
 
     const core::Program& program_;

@@ -12,12 +12,15 @@ using core::Term;
 /// What a rule, and the patterns that it calls, mention.
 struct Hints {
     std::vector<double> numbers;
-    /// Whole numbers in guards that could be dimensions.
+    /// Whole numbers that shapes are compared with, or divided by.
     std::vector<std::int64_t> sizes;
     std::vector<DType> types;
+    std::vector<ir::Op> ops;
     /// Strings and field names: the keys that a table may need.
     std::vector<std::string> words;
     bool reads_ranges = false, reads_uses = false, reads_opset = false, reads_table = false;
+    /// It asks whether something is constant.
+    bool reads_constancy = false;
 };
 
 Hints mine_hints(const core::Program& program, const core::Rule& rule);

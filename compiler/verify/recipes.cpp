@@ -319,7 +319,8 @@ constexpr std::string_view flags[] = {"keepdims",
                                       "transA",
                                       "transB",
                                       "allowzero",
-                                      "is_causal"};
+                                      "is_causal",
+                                      "new_axis"};
 
 std::vector<const char*> words_for(ir::Op op, std::string_view name) {
     if (name == "approximate")

@@ -327,6 +327,25 @@ void resize(Draft& d) {
     d.list(3, shape);
 }
 
+void split_to_sequence(Draft& d) {
+    const Dims shape = d.input(0, d.start_shape(1));
+    const std::int64_t length = shape[d.axis(shape.size(), 0)];
+    const std::int64_t first = d.choices.between(1, length);
+    if (first >= length || d.choices.one_in(3))
+        d.input(1, Want{.data = Tensor::of({}, Ints{first})});
+    else
+        d.list(1, {first, length - first});
+}
+
+/// `SequenceAt` and `ConcatFromSequence`.
+void from_sequence(Draft& d) {
+    const Dims shape = d.start_shape(1);
+    d.input(0, shape);
+    d.input(1, Want{.data = Tensor::of({}, Ints{d.choices.pick({0, 1, -1, 2, -2})})});
+    if (!d.has(1))
+        d.axis(shape.size(), 0);
+}
+
 constexpr NamedRecipe recipes[] = {
     {"Transpose", transpose},
     {"Reshape", reshape},
@@ -353,6 +372,9 @@ constexpr NamedRecipe recipes[] = {
     {"DepthToSpace", blocks},
     {"SpaceToDepth", blocks},
     {"Resize", resize},
+    {"SplitToSequence", split_to_sequence},
+    {"SequenceAt", from_sequence},
+    {"ConcatFromSequence", from_sequence},
 };
 
 } // namespace

@@ -31,7 +31,7 @@ double near_mentioned(const Palette& palette, Random& random) {
 
 double awkward_float(DType type, double sign, const Palette& palette, Random& random) {
     if (!palette.numbers.empty() && random.below(3) == 0)
-        if (const double number = near_mentioned(palette, random); !palette.real || std::isfinite(number))
+        if (const double number = near_mentioned(palette, random); !palette.real || std::abs(number) <= 60000)
             return number;
     if (palette.real || random.below(2) == 0)
         return sign * random.pick({0.0, 0.0, 1.0, 1.0, 0.5, 1.5, 2.0, 2.5, 6.0});
