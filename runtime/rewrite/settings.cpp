@@ -27,7 +27,7 @@ Term parse_scalar(std::string_view text, Base base) {
     case Base::real: return parse_number<double>(text) ? Term::real(*parse_number<double>(text)) : Term();
     case Base::dtype: return parse_dtype(text) ? Term::dtype(*parse_dtype(text)) : Term();
     case Base::string: return Term::string(std::string(text));
-    case Base::table: return load_table(std::string(text));
+    case Base::table: return text.starts_with('{') ? parse_json(text) : load_table(std::string(text));
     default: return {};
     }
 }
@@ -42,6 +42,13 @@ Term parse_parameter(const core::Parameter& parameter, std::string_view text) {
     };
     if (parameter.type.lists == 0)
         return parse(text);
+    // In JSON, a string may hold a comma.
+    if (parameter.type.base == Base::string && parameter.type.lists == 1 && text.starts_with("[\"")) {
+        Term names = parse_json(text);
+        if (!std::ranges::all_of(names.as_list(), [](const Term& item) { return item.is(Term::Kind::string); }))
+            fail("the parameter ", quote(parameter.name), " takes only strings");
+        return names;
+    }
     if (text.starts_with('[') && text.ends_with(']'))
         text = text.substr(1, text.size() - 2);
     Term::List items;

@@ -21,5 +21,7 @@ void require_runnable(const matching::Compiled& rules, std::uint32_t definition,
 
 /// The JSON file as a table: objects become tables, and arrays lists.
 matching::Term load_table(const std::string& path);
+/// The same from text, which may hold any JSON value.
+matching::Term parse_json(std::string_view text);
 
 } // namespace reweave::rewriting

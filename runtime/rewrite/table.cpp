@@ -1,4 +1,4 @@
-// Reads the JSON file of a `table` parameter.
+// Reads parameters that are given as JSON.
 #include "rewrite/settings.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
@@ -27,26 +27,35 @@ Term convert(const nlohmann::json& json) {
     return json.is_array() ? Term::list(std::move(items)) : Term::table(std::move(items));
 }
 
-} // namespace
-
-Term load_table(const std::string& path) {
+/// `source` names the text in messages.
+nlohmann::json parse(std::string_view text, const std::string& source) {
     const auto bound_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
         if (depth > 32)
-            fail(quote(path), " nests more than 32 levels deep");
+            fail(source, " nests more than 32 levels deep");
         return true;
     };
+    try {
+        return nlohmann::json::parse(text, bound_depth);
+    } catch (const nlohmann::json::exception& error) {
+        const std::string_view message = error.what();
+        fail(source, " is not valid JSON: ", message.substr(message.find("] ") + 2));
+    }
+}
+
+} // namespace
+
+Term parse_json(std::string_view text) {
+    return convert(parse(text, "the parameter"));
+}
+
+Term load_table(const std::string& path) {
     const std::string text = read_file(path);
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
         fail(quote(path), " is UTF-16; save it as UTF-8");
-    try {
-        const nlohmann::json json = nlohmann::json::parse(text, bound_depth);
-        if (!json.is_object())
-            fail(quote(path), " must hold one JSON object, keyed by value name");
-        return convert(json);
-    } catch (const nlohmann::json::exception& error) {
-        const std::string_view message = error.what();
-        fail(quote(path), " is not valid JSON: ", message.substr(message.find("] ") + 2));
-    }
+    const nlohmann::json json = parse(text, quote(path));
+    if (!json.is_object())
+        fail(quote(path), " must hold one JSON object, keyed by value name");
+    return convert(json);
 }
 
 } // namespace reweave::rewriting

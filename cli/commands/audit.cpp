@@ -1,0 +1,99 @@
+#include "tools/convert/audit.hpp"
+
+#include "command.hpp"
+#include "console.hpp"
+#include "json.hpp"
+#include "onnx/io.hpp"
+#include "shapes.hpp"
+#include "summary.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+
+namespace reweave::cli {
+namespace {
+
+struct Arguments {
+    std::string model;
+    std::vector<std::string> shapes, dims;
+    bool json = false;
+};
+
+double share(double flops, const tools::Audit& audit) {
+    return audit.flops > 0 ? flops / audit.flops : 0;
+}
+
+std::string percent(double flops, const tools::Audit& audit) {
+    return fixed_text(100 * share(flops, audit), 1) + '%';
+}
+
+/// Each flag once.
+void add_fixes(const tools::AuditedNode& node, std::vector<std::string>& fixes) {
+    for (const tools::Miss& miss : node.misses)
+        if (!miss.fix.empty() && std::ranges::count(fixes, miss.fix) == 0)
+            fixes.push_back(miss.fix);
+}
+
+Json to_json(const tools::Audit& audit) {
+    Json nodes = Json::array();
+    for (const tools::AuditedNode& node : audit.nodes) {
+        Json misses = Json::array();
+        for (const tools::Miss& miss : node.misses)
+            misses.push(Json::object().set("reason", miss.reason).set("fix", miss.fix.empty() ? Json() : miss.fix));
+        Json entry = Json::object();
+        entry.set("name", node.name).set("op", node.op).set("type", cat(node.dtype)).set("flops", node.flops);
+        nodes.push(entry.set("ready", node.misses.empty()).set("misses", std::move(misses)));
+    }
+    Json json = Json::object();
+    json.set("ready_share", share(audit.ready_flops, audit)).set("ready_flops", audit.ready_flops);
+    return json.set("flops", audit.flops).set("nodes", std::move(nodes)).set("advice", audit.advice);
+}
+
+void print_audit(const tools::Audit& audit) {
+    std::vector<std::vector<std::string>> rows{{"node", "operator", "type", "arithmetic", "verdict"}};
+    std::vector<std::string> fixes;
+    std::size_t ready = 0;
+    const auto spell = [](const tools::Miss& miss) {
+        return cat(miss.reason, " (", miss.fix.empty() ? "no flag fixes this" : miss.fix, ')');
+    };
+    for (const tools::AuditedNode& node : audit.nodes) {
+        rows.push_back({plain(node.name), node.op, cat(node.dtype), percent(node.flops, audit),
+                        node.misses.empty() ? "ready" : join(node.misses, "; ", spell)});
+        ready += node.misses.empty() ? 1 : 0;
+        add_fixes(node, fixes);
+    }
+    print_table(rows, "lllrl");
+    print(cat("\nReady for Tensor Cores: ", percent(audit.ready_flops, audit), " of the arithmetic, in ", ready, " of ",
+              audit.nodes.size(), " nodes."));
+    if (!fixes.empty())
+        print("To raise it, convert the original model with: " + join(fixes, " "));
+    for (const std::string& line : audit.advice)
+        print("Advice: " + line);
+}
+
+int audit(const Arguments& arguments) {
+    ir::Model model = io::load(arguments.model);
+    apply_shapes(model, arguments.shapes, arguments.dims);
+    const tools::Audit result = tools::audit(model.graph);
+    if (arguments.json)
+        print(to_json(result).dump());
+    else if (result.nodes.empty())
+        print("The model has no convolution or matrix product to audit.");
+    else
+        print_audit(result);
+    return 0;
+}
+
+} // namespace
+
+void define_audit(Command& command) {
+    Arguments& arguments = command.runs(audit);
+    command.describe("Say which convolutions and matrix products are ready for Tensor Cores",
+                     "Examples:\n  reweave audit model.onnx\n  reweave audit model.onnx --dim batch=8 --json");
+    command.option({"MODEL", "", "A .onnx, .onnxtxt or .textproto file", true}, arguments.model);
+    command.option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, arguments.shapes);
+    command.option({"--dim", "NAME=SIZE", "Fix a named dimension"}, arguments.dims);
+    command.flag("--json", arguments.json, "Print JSON");
+}
+
+} // namespace reweave::cli

@@ -1,0 +1,163 @@
+#include "tools/convert/selection.hpp"
+
+#include "support/text.hpp"
+
+#include <algorithm>
+
+namespace reweave::tools {
+namespace {
+
+using ir::NodeId;
+using ir::ValueId;
+
+bool is_text(std::string_view name) {
+    while (!name.empty() && utf8_length(name) > 0)
+        name.remove_prefix(utf8_length(name));
+    return name.empty();
+}
+
+void name_results(ir::Graph& graph, NameSet& taken) {
+    for (const ValueId input : graph.inputs())
+        taken.insert(graph[input].name);
+    for (const NodeId id : graph.order()) {
+        for (const ValueId output : graph[id].outputs) {
+            std::string& name = graph[output].name;
+            if (!graph[output].is_used())
+                continue;
+            const std::string stem = name.empty() || !is_text(name) ? "value" : name;
+            if (stem != name || taken.contains(name))
+                name = cat(stem, '_', taken.size());
+            while (!taken.insert(name).second) // each try is longer than the last
+                name += '_';
+        }
+        for (ir::Body& body : graph[id].bodies) {
+            for (std::size_t i = 0; i < body.graph.captures().size(); ++i)
+                body.graph[body.graph.captures()[i]].name = graph[graph[id].captures()[i]].name;
+            name_results(body.graph, taken);
+        }
+    }
+}
+
+bool has_name(const ir::Graph& graph, NodeId id, const std::string& word) {
+    return !word.empty() && (graph[id].name == word || std::ranges::any_of(graph[id].outputs, [&](ValueId output) {
+                                 return graph[output].name == word;
+                             }));
+}
+
+/// The first results at or below those of `start` that are among `survivors`.
+void add_heirs(const ir::Graph& graph, NodeId start, const NameSet& survivors, NameSet& heirs) {
+    std::vector<NodeId> pending{start};
+    std::set<NodeId> seen;
+    while (!pending.empty()) {
+        const ir::Node& node = graph[pending.back()];
+        pending.pop_back();
+        for (const ValueId output : node.outputs) {
+            if (survivors.contains(graph[output].name)) {
+                heirs.insert(graph[output].name);
+                continue;
+            }
+            for (const ir::Use use : graph[output].uses)
+                if (seen.insert(use.node).second)
+                    pending.push_back(use.node);
+        }
+    }
+}
+
+bool is_arithmetic(ir::Op op) {
+    return op.is("Add") || op.is("Sub") || op.is("Mul") || op.is("Sum");
+}
+
+bool stayed_wide(const ir::Graph& graph, ValueId value, const NameSet& wide) {
+    const ir::Node* node = graph.producer(value);
+    if (graph[value].facts.dtype != DType::f32)
+        return false;
+    if (node == nullptr || !node->bodies.empty())
+        return wide.contains(graph[value].name) || (graph[value].facts.constant && graph[value].is_output());
+    return !node->op.is("Cast") || graph[node->input(0)].facts.dtype != DType::f16;
+}
+
+void add_crossings(const ir::Graph& graph, const ir::Node& node, const ir::Graph& body, NameSet& wide) {
+    const auto cross = [&](const ir::Graph& from, ValueId source, const ir::Value& target) {
+        if (source && stayed_wide(from, source, wide))
+            wide.insert(target.name);
+    };
+    for (std::size_t i = 0; i < node.captures().size(); ++i)
+        cross(graph, node.captures()[i], body[body.captures()[i]]);
+    // The last inputs and outputs of a body correspond to those of its node.
+    const std::vector<ValueId>& inputs = body.inputs();
+    const std::vector<ir::Graph::Output>& outputs = body.outputs();
+    for (std::size_t back = 1; back <= std::min(inputs.size(), node.inputs().size()); ++back)
+        cross(graph, node.input(node.inputs().size() - back), body[inputs[inputs.size() - back]]);
+    for (std::size_t back = 1; back <= std::min(outputs.size(), node.outputs.size()); ++back)
+        cross(body, outputs[outputs.size() - back].value, graph[node.outputs[node.outputs.size() - back]]);
+    // State returns for the next iteration. A Loop's first input is its counter.
+    const std::size_t first = node.op.is("Loop") ? 1 : 0;
+    for (std::size_t i = 0; i < outputs.size() && first + i < inputs.size(); ++i)
+        cross(body, outputs[i].value, body[inputs[first + i]]);
+}
+
+} // namespace
+
+void for_each_node(const ir::Graph& graph, const std::function<void(const ir::Graph&, NodeId)>& visit) {
+    for (const NodeId id : graph.order()) {
+        visit(graph, id);
+        for (const ir::Body& body : graph[id].bodies)
+            for_each_node(body.graph, visit);
+    }
+}
+
+void add_results(const ir::Graph& graph, NodeId node, NameSet& names) {
+    for (const ValueId output : graph[node].outputs)
+        if (!graph[output].name.empty())
+            names.insert(graph[output].name);
+}
+
+void name_results(ir::Graph& graph) {
+    NameSet taken;
+    name_results(graph, taken);
+}
+
+NameSet kept_values(const ir::Graph& before, const ir::Graph& after, std::span<const std::string> words) {
+    NameSet survivors;
+    NameSet kept;
+    for_each_node(after, [&](const ir::Graph& graph, NodeId id) { add_results(graph, id, survivors); });
+    for (const std::string& word : words) {
+        bool found = false;
+        for_each_node(after, [&](const ir::Graph& graph, NodeId id) {
+            if (graph[id].op.name() != word)
+                return;
+            found = true;
+            add_results(graph, id, kept);
+        });
+        for_each_node(before, [&](const ir::Graph& graph, NodeId id) {
+            if (graph[id].op.name() != word && !has_name(graph, id, word))
+                return;
+            found = true;
+            add_heirs(graph, id, survivors, kept);
+        });
+        if (!found)
+            fail("cannot keep ", quote(word), ": the model has no operator, node or result of that name");
+    }
+    return kept;
+}
+
+NameSet accumulators(const ir::Graph& graph) {
+    NameSet names;
+    for_each_node(graph, [&](const ir::Graph& outer, NodeId id) {
+        for (const ir::Body& body : outer[id].bodies)
+            for (const ValueId state : body.graph.inputs())
+                for (const ir::Use use : body.graph[state].uses)
+                    if (is_arithmetic(body.graph[use.node].op))
+                        add_results(body.graph, use.node, names);
+    });
+    return names;
+}
+
+void add_wide_crossings(const ir::Graph& halved, NameSet& wide) {
+    for_each_node(halved, [&](const ir::Graph& graph, NodeId id) {
+        for (const ir::Body& body : graph[id].bodies)
+            add_crossings(graph, graph[id], body.graph, wide);
+    });
+}
+
+} // namespace reweave::tools
