@@ -15,6 +15,10 @@ install(TARGETS reweave ${libraries} EXPORT ReweaveTargets RUNTIME_DEPENDENCY_SE
         RUNTIME DESTINATION bin COMPONENT command
         LIBRARY DESTINATION lib COMPONENT libraries
         INCLUDES DESTINATION include)
+# `verify` loads Z3 on demand, so no file names it as a dependency.
+find_package(Z3 CONFIG REQUIRED)
+install(IMPORTED_RUNTIME_ARTIFACTS z3::libz3 RUNTIME_DEPENDENCY_SET reweave_dependencies
+        LIBRARY DESTINATION lib/reweave COMPONENT command)
 install(RUNTIME_DEPENDENCY_SET reweave_dependencies DESTINATION lib/reweave COMPONENT libraries
         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so"
         POST_EXCLUDE_REGEXES "^/(usr/)?lib(64)?/")

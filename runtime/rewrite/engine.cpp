@@ -177,7 +177,13 @@ class Run {
         std::string obstacle;
         for (const matching::Candidate& candidate : search.candidates(rule.definition, root)) {
             matching::Site site = search.site(candidate);
-            Attempt attempt = attempt_rule(search, set.rules[entry], candidate, site);
+            Attempt attempt;
+            try {
+                attempt = attempt_rule(search, set.rules[entry], candidate, site);
+            } catch (...) { // from a callback, an extern fn or a missing parameter
+                graph_.roll_back(site.start);
+                throw;
+            }
             if (attempt.status == Attempt::Status::ready) {
                 commit(rule, site, attempt.results);
                 ++set.fired[entry];
@@ -268,6 +274,12 @@ ActiveSet activate(const matching::Compiled& rules, const ir::Model& model, cons
     return set;
 }
 
+/// A later pass must know the names that this one gave out.
+void keep_functions(ir::Model& model, Functions& functions) {
+    std::erase_if(functions, [](const auto& function) { return function.use_count() == 1; });
+    model.functions = functions;
+}
+
 } // namespace
 
 void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options,
@@ -276,7 +288,13 @@ void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* cons
     job.fold_budget = options.simplify ? fold_budget(model.graph) : 0;
     for (const matching::Compiled* rules : sets)
         job.sets.push_back(activate(*rules, model, options, job.functions));
-    Run(job, model.graph, pass).settle();
+    try {
+        Run(job, model.graph, pass).settle();
+    } catch (...) {
+        keep_functions(model, job.functions);
+        throw;
+    }
+    keep_functions(model, job.functions);
 
     for (const ActiveSet& set : job.sets)
         for (std::size_t i = 0; i < set.rules.size(); ++i)
