@@ -1,7 +1,7 @@
 # Each file at the top of this folder is compiled into the runtime as one rule set. The compiler that
 # does so is linked from the same objects as the real one, without the shipped sets.
 add_executable(reweave_bootstrap ../compiler/bootstrap/main.cpp ../compiler/emit/cpp_text.cpp)
-reweave_internal_target(reweave_bootstrap)
+reweave_internal_target(reweave_bootstrap QUICK)
 target_include_directories(reweave_bootstrap PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(reweave_bootstrap PRIVATE reweave_front reweave_core)
 
@@ -13,6 +13,6 @@ add_custom_command(OUTPUT embedded.cpp
   COMMENT "Compiling the shipped rules" VERBATIM)
 
 add_library(reweave_shipped OBJECT "${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp")
-reweave_internal_target(reweave_shipped)
+reweave_internal_target(reweave_shipped QUICK)
 target_compile_options(reweave_shipped PRIVATE -Wno-overlength-strings)
 target_link_libraries(reweave_runtime PRIVATE reweave_shipped)

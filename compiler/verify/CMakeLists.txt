@@ -2,7 +2,7 @@ find_package(Z3 CONFIG REQUIRED)
 
 reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}")
 add_library(reweave_verify STATIC ${sources})
-reweave_internal_target(reweave_verify)
+reweave_internal_target(reweave_verify QUICK)
 target_link_libraries(reweave_verify PUBLIC reweave_compiler reweave_runtime PRIVATE ${CMAKE_DL_LIBS})
 
 # Z3 is loaded on demand: linking its 30 MB would slow the start of every other command.
