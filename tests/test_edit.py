@@ -89,6 +89,22 @@ def test_a_cut_may_pass_through_one_output_of_a_node_and_a_constant(write):
     assert_close(oracle(result, feeds), [(feeds["x"][:2] - feeds["q"]) * feeds["k"]])
 
 
+def test_a_cut_takes_sizes_and_types_from_its_own_inputs(write):
+    graph = """g (float[N, 2, 3] x) => (float[N, 6] y) <int64[1] rest = {-1}, double two = {2}> {
+        batch = Shape<end = 1>(x)
+        target = Concat<axis = 0>(batch, rest)
+        k = CastLike(two, x)
+        t = Transpose<perm = [1, 0, 2]>(x)
+        u = Mul(t, k)
+        y = Reshape(u, target)
+    }"""
+    path = write("m", text(graph))
+    result = edit(path, "--inputs", "t")
+    assert ends(result) == (["t"], ["y"])
+    feeds = random_feeds(load(path), 1)
+    assert_close(oracle(result, {"t": feeds["x"].transpose(1, 0, 2).copy()}), oracle(load(path), feeds))
+
+
 def test_bodies_follow_a_cut_and_a_rename(write):
     result = edit(write("m", BRANCH), "--inputs", "a,c", "--rename", "a=inner")
     value = np.float32([-1, 0, 2])

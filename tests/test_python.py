@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import tomllib
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -38,6 +39,10 @@ def files(model, tmp_path):
     onnx.save(model, tmp_path / "m.onnx")
     (tmp_path / "my own.rules").write_text(RULES)
     return tmp_path / "m.onnx", tmp_path / "my own.rules"
+
+
+def test_the_wheel_has_the_version_of_the_library():
+    assert tomllib.loads((harness.ROOT / "pyproject.toml").read_text())["project"]["version"] == reweave.__version__
 
 
 def test_optimize_does_what_the_command_does(model, files, tmp_path):

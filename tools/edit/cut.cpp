@@ -5,8 +5,10 @@
 #include "tools/edit/edit.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
+#include <utility>
 
 namespace reweave::editing {
 namespace {
@@ -95,6 +97,59 @@ void replace_by_input(Graph& graph, ValueId old, const std::string& name) {
     graph[old].name = was_input ? "" : name + "_unused"; // its node may stay for another output
 }
 
+/// A new input, and the shape of the value that it replaces.
+struct Start {
+    ValueId input;
+    ir::Shape shape;
+};
+
+/// A list of one element that holds `dim`; no value if it is neither a number nor a size of a start.
+ValueId measure(Graph& graph, const ir::Dim& dim, std::span<const Start> starts) {
+    const auto list = [&](std::int64_t number) { return graph.add_constant(Tensor::list(std::array{number})); };
+    if (dim.is_known())
+        return list(dim.value());
+    for (const auto& [input, shape] : starts) {
+        if (const auto at = std::ranges::find(shape.dims(), dim); at != shape.dims().end()) {
+            const ValueId sizes = ops::emit(graph, ir::Op("Shape"), {input});
+            return ops::emit(graph, ir::Op("Gather"), {sizes, list(at - shape.dims().begin())});
+        }
+    }
+    return {};
+}
+
+/// Whether the `Shape` node's result could be replaced by one that reads only the starts.
+bool measure_again(Graph& graph, ValueId result, std::span<const Start> starts) {
+    std::vector<ValueId> parts;
+    for (const ir::Dim& dim : ops::symbolic_elements(graph[result].facts).value_or(std::vector<ir::Dim>()))
+        parts.push_back(measure(graph, dim, starts));
+    if (parts.empty() || std::ranges::count(parts, ValueId{}) > 0)
+        return false;
+    const ValueId sizes =
+        parts.size() == 1 ? parts[0] : ops::emit(graph, ir::Op("Concat"), parts, {{"axis", std::int64_t{0}}});
+    graph[sizes].name = std::exchange(graph[result].name, "");
+    graph.replace_uses(result, sizes);
+    return true;
+}
+
+/// Exporters read the batch size, or an element type, from a value far above. That is no reason to
+/// keep an input, if the starts can tell the same.
+void detach(Graph& graph, std::span<const ValueId> old_inputs, std::span<const Start> starts) {
+    std::set<ValueId> lost; // what the starts do not suffice for
+    for (const ValueId input : old_inputs)
+        if (!graph[input].fallback)
+            lost.insert(input);
+    const auto is_lost = [&](ValueId value) { return lost.contains(value); };
+    for (const ir::NodeId id : graph.order()) {
+        const ValueId like = graph[id].op.is("CastLike") ? graph[id].input(1) : ValueId{};
+        if (is_lost(like) && is_plain(graph[like].facts.dtype))
+            graph.set_operand(id, 1, graph.add_constant(Tensor::scalar(graph[like].facts.dtype, 0)));
+        if (std::ranges::none_of(graph[id].operands, is_lost))
+            continue;
+        if (!graph[id].op.is("Shape") || !measure_again(graph, graph[id].outputs[0], starts))
+            lost.insert(graph[id].outputs.begin(), graph[id].outputs.end());
+    }
+}
+
 } // namespace
 
 void cut(ir::Model& model, const Cut& request) {
@@ -103,9 +158,13 @@ void cut(ir::Model& model, const Cut& request) {
     if (request.inputs.empty() && request.outputs.empty())
         return;
     const std::vector<ValueId> old_inputs = graph.inputs();
-    const std::vector<ValueId> starts = require_values(graph, request.inputs);
-    for (std::size_t i = 0; i < starts.size(); ++i)
-        replace_by_input(graph, starts[i], request.inputs[i]);
+    std::vector<Start> starts;
+    for (const ValueId value : require_values(graph, request.inputs)) {
+        replace_by_input(graph, value, request.inputs[starts.size()]);
+        starts.push_back({graph.inputs().back(), graph[value].facts.shape});
+    }
+    if (!starts.empty())
+        detach(graph, old_inputs, starts);
     graph.remove_dead();
 
     Names missing;
@@ -118,8 +177,7 @@ void cut(ir::Model& model, const Cut& request) {
         }
     }
     if (!missing.empty())
-        fail("the outputs also depend on ", join(missing, ", ", quote), "; add to --inputs ",
-             missing.size() == 1 ? "that" : "those", ", or a value on each path from there");
+        fail("the outputs also depend on ", join(missing, ", ", quote), ", which --inputs does not list");
     // Callers that feed by position expect the inputs without a default first.
     for (const ValueId input : old_inputs) {
         if (!starts.empty() && graph[input].is_used()) {

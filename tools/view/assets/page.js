@@ -53,7 +53,7 @@ function addRows(heading, rows) {
   add(panel, "h3", heading);
   const list = add(panel, "dl");
   for (const [name, text, link] of rows) {
-    if (link === undefined) add(list, "dt", name);
+    if (link === undefined) add(list, "dt", name || "(no name)");
     else add(add(list, "dt"), "button", name || scene.boxes[link].op).onclick = () => goTo(link);
     add(list, "dd", text);
   }
@@ -184,7 +184,10 @@ byId("fit").onclick = fit;
 document.onkeydown = (event) => {
   if (event.target === search) {
     if (event.key === "Enter") step(event.shiftKey ? -1 : 1);
-    if (event.key === "Escape") search.blur();
+    if (event.key === "Escape") {
+      event.preventDefault(); // which would clear the text, but not its results
+      search.blur();
+    }
   } else if (Object.hasOwn(keys, event.key) && !event.ctrlKey && !event.metaKey && !event.altKey) {
     event.preventDefault();
     keys[event.key]();
