@@ -28,9 +28,11 @@ set_target_properties(${libraries} PROPERTIES INSTALL_RPATH "$ORIGIN")
 set_target_properties(reweave_python PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS reweave_python LIBRARY DESTINATION reweave COMPONENT python)
 install(TARGETS ${libraries} LIBRARY DESTINATION reweave/lib COMPONENT python)
+install(CODE "set(llvm [[${LLVM_DIR}/../..]])" COMPONENT python)
 # A wheel cannot hold links, so each library is copied once, under the name that it is asked for by.
 install(CODE [[
   file(GET_RUNTIME_DEPENDENCIES MODULES "$<TARGET_FILE:reweave_python>" RESOLVED_DEPENDENCIES_VAR needed
+       DIRECTORIES "$<TARGET_FILE_DIR:ONNX::onnx>" "$<TARGET_FILE_DIR:protobuf::libprotobuf>" "${llvm}"
        CONFLICTING_DEPENDENCIES_PREFIX ambiguous PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
   foreach(name IN LISTS ambiguous_FILENAMES)
     list(GET ambiguous_${name} 0 first)
