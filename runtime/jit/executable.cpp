@@ -3,6 +3,7 @@
 #include "jit/compiler.hpp"
 #include "jit/memory.hpp"
 #include "jit/weights.hpp"
+#include "onnx/weights.hpp"
 #include "ops/evaluate.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
@@ -177,6 +178,7 @@ void Executable::pack_weights() {
                 });
             context_.weights[job.key] = {source.owner(), job.function->weights};
         }
+        io::release_pages({source.bytes(), source.owner()});
         if (--readers[job.stage->operands[1].home] == 0)
             source = Tensor();
     }

@@ -94,7 +94,7 @@ Value modulo(Builder& b, DType type, const Value& x, const Value& y) {
 } // namespace
 
 Value exp_of_negative(Builder& b, const Value& x) {
-    const Value least = Builder::real(-70);
+    const Value least = Builder::real(-87);
     const auto [fraction, exponent] = split_exp(b, apply(b, Scalar::at_least, DType::f32, {x, least}));
     return b.select(b.compare("olt", x, least), Builder::real(0),
                     b.binary("fmul", fraction, power_of_two(b, exponent)));
