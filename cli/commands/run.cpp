@@ -2,6 +2,7 @@
 #include "console.hpp"
 #include "json.hpp"
 #include "shapes.hpp"
+#include "summary.hpp"
 
 #include "fusion/prepare.hpp"
 #include "jit/engine.hpp"
@@ -33,6 +34,8 @@ struct Outcome {
     std::vector<double> latencies;
     double compile_ms = 0, first_result_ms = 0;
     jit::Peak peak;
+    /// Of the model as it was loaded, and after the rules and laws.
+    Summary before, after;
 
     [[nodiscard]] double median() const { return latencies[latencies.size() / 2]; }
 };
@@ -64,6 +67,7 @@ void time_runs(Outcome& outcome, int repeat, const std::function<std::vector<Ten
 
 Outcome run_reference(const ir::Graph& graph, const std::vector<Tensor>& inputs, int repeat) {
     Outcome outcome;
+    outcome.before = outcome.after = summarize(graph);
     for (const ir::NodeId node : graph.order()) {
         fusion::require_supported(graph, node);
         outcome.trace.interpreted.insert(to_string(graph[node].op));
@@ -94,9 +98,11 @@ void profile(jit::Engine& engine, const std::vector<Tensor>& inputs, int rounds,
 
 Outcome run_compiled(ir::Model model, const std::vector<Tensor>& inputs, const Arguments& arguments,
                      const Stopwatch& start) {
+    Outcome outcome;
+    outcome.before = summarize(model.graph);
     jit::Engine engine(std::move(model),
                        {fusion::host_machine(arguments.threads), *parse_fusion(arguments.fusion), arguments.numerics});
-    Outcome outcome;
+    outcome.after = summarize(engine.graph());
     const double before = engine.context().compile_milliseconds;
     const Stopwatch first;
     outcome.outputs = engine.run(inputs, &outcome.trace);
@@ -129,12 +135,18 @@ Rates rates_of(const jit::Trace::Kernel& kernel, const jit::Peak& peak) {
     return {gflops, gigabytes, std::max(gflops / peak.gflops, gigabytes / peak.gigabytes_per_second)};
 }
 
+Json totals(const Summary& summary) {
+    return Json::object().set("nodes", summary.nodes).set("flops", summary.flops).set("bytes", summary.traffic);
+}
+
 void print_json(const Outcome& outcome, bool profiled) {
     const jit::Trace& trace = outcome.trace;
     Json report = Json::object();
     report.set("compile_ms", outcome.compile_ms)
         .set("first_result_ms", outcome.first_result_ms)
         .set("latency_ms", Json::object().set("min", outcome.latencies[0]).set("median", outcome.median()))
+        .set("before", totals(outcome.before))
+        .set("after", totals(outcome.after))
         .set("kernels", trace.kernels.size())
         .set("interpreted", std::vector<std::string>(trace.interpreted.begin(), trace.interpreted.end()));
     if (profiled) {
@@ -173,6 +185,10 @@ void print_profile(const Outcome& outcome) {
 void print_summary(const Outcome& outcome, const std::vector<std::string>& names) {
     for (std::size_t i = 0; i < names.size(); ++i)
         print(cat("output ", quote(names[i]), ": ", outcome.outputs[i].dtype(), list_text(outcome.outputs[i].shape())));
+    const Summary &before = outcome.before, &after = outcome.after;
+    print(cat("rewriting: ", before.nodes, " -> ", after.nodes, " nodes, ", amount_text(before.flops), " -> ",
+              amount_text(after.flops), " operations, ", size_text(before.traffic), " -> ", size_text(after.traffic),
+              " moved", before.is_static ? "" : " (at assumed sizes)"));
     print(cat(outcome.trace.kernels.size(), " kernels, compiled in ", fixed_text(outcome.compile_ms, 0), " ms"));
     if (!outcome.trace.interpreted.empty())
         print(cat("interpreted: ", join(outcome.trace.interpreted)));

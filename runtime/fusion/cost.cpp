@@ -56,7 +56,7 @@ double tile_cycles(const Machine& machine, const Product& product, Tile tile) {
     const Int rest = vectors % tile.vectors;
     if (product.parts > 1)
         return tiles * ceil_div(ceil_div(vectors, tile.vectors), product.parts) * panel(tile.vectors);
-    return tiles * (whole * panel(tile.vectors) + (rest > 0 ? 1.02 * panel(rest) : 0));
+    return tiles * (whole * panel(tile.vectors) + (rest > 0 ? 1.02 * panel(product.padded ? tile.vectors : rest) : 0));
 }
 
 } // namespace

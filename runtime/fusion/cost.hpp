@@ -38,7 +38,7 @@ Int winograd_batch(const Machine& machine, Int tiles, Int points, Int channels, 
 struct Product {
     Dims runs;
     Int depth = 1, columns = 1, parts = 1;
-    /// A tile may be longer than a run.
+    /// Every tile is whole, even where that reaches beyond a run or the columns.
     bool padded = false;
 };
 Tile choose_tile(const Machine& machine, const Product& product);

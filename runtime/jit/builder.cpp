@@ -254,9 +254,9 @@ void Builder::store(const Value& value, const Value& pointers) {
               {value, aligned, splat(integer(1, DType::boolean), value.type.lanes)}));
 }
 
-void Builder::prefetch(const Value& pointer) {
-    emit(
-        call("void", "prefetch.p0", {pointer, integer(0, DType::i32), integer(2, DType::i32), integer(1, DType::i32)}));
+void Builder::prefetch(const Value& pointer, int level) {
+    emit(call("void", "prefetch.p0",
+              {pointer, integer(0, DType::i32), integer(4 - level, DType::i32), integer(1, DType::i32)}));
 }
 
 std::size_t Builder::new_block() {

@@ -95,8 +95,8 @@ class Builder {
     /// Only the lanes of `mask`, if there is one. `pointers` is a scalar for consecutive elements.
     Value gather(const Value& pointers, Type type, const Value& mask);
     void store(const Value& value, const Value& pointers);
-    /// Into the second-level cache.
-    void prefetch(const Value& pointer);
+    /// Into this level of the cache.
+    void prefetch(const Value& pointer, int level = 2);
 
     using Body = std::function<Values(const Value&, const Values&)>;
     /// `body` for `begin`, `begin + step`, .. below `end`, and at least once. It takes the values

@@ -135,7 +135,7 @@ class ContractionGenerator {
         // A panel that is used once, or would crowd the cache, is fetched just before its use.
         if (tiles == 1 || 4 * panel_stride_ > e_.plan.options.machine.l2 / 3) {
             product.ahead_rate = tiles == 1 ? product.ahead_rate : 0;
-            product.ahead = tiles == 1 ? b_.offset(product.right, 1024) : Value();
+            product.ahead = b_.offset(product.right, 1024);
             return;
         }
         product.ahead = b_.offset(product.right, b_.add(b_.mul(place.ordinal, panel_stride_ / tiles), panel_stride_));

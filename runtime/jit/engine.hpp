@@ -17,6 +17,8 @@ class Engine {
     /// From one tensor for each input, of the declared type and shape. Not for two threads at once.
     std::vector<Tensor> run(std::span<const Tensor> inputs, Trace* trace = nullptr);
 
+    /// After the standard rules. The first run may take it away.
+    [[nodiscard]] const ir::Graph& graph() const { return model_.graph; }
     [[nodiscard]] Context& context() const { return *context_; }
     /// How many compiled forms are held now; the least recently used makes way for a new one.
     [[nodiscard]] std::size_t variant_count() const { return variants_.size(); }

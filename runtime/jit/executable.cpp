@@ -98,7 +98,7 @@ void Executable::lay_out_memory() {
     const fusion::Program& program = plan_.program;
     double outside = 0;
     for (const fusion::Program::Output& output : program.outputs)
-        if (!program[output.tensor].is_source() && outputs_.emplace(output.tensor, nullptr).second)
+        if (!program[output.tensor].is_source() && outputs_.try_emplace(output.tensor).second)
             outside += static_cast<double>(program[output.tensor].bytes());
     std::vector<Lifetime> buffers;
     std::map<TensorId, std::size_t> buffer_of;
@@ -262,9 +262,11 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Trace* trace
     for (const TensorId id : inputs_)
         homes_[id] = data_of(inputs[program[id].axis]);
     for (auto& [id, memory] : outputs_) {
-        if (memory.use_count() != 1)
-            memory = allocate(program[id].bytes(), "an output");
-        homes_[id] = memory.get();
+        if (memory[0].use_count() != 1)
+            std::swap(memory[0], memory[1]);
+        if (memory[0].use_count() != 1)
+            memory[0] = allocate(program[id].bytes(), "an output");
+        homes_[id] = memory[0].get();
     }
     std::size_t group = 0;
     const ThreadPool::Job job = [this, &group](std::size_t task, std::size_t thread) { run_task(group, task, thread); };
@@ -290,7 +292,7 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, Trace* trace
             results.push_back(
                 Tensor::copy(output.dtype, shape, (output.constant ? output.constant : inputs[output.axis]).bytes()));
         else
-            results.push_back(view(id, shape, outputs_.at(id)));
+            results.push_back(view(id, shape, outputs_.at(id)[0]));
     }
     return results;
 }

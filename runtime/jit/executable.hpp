@@ -4,6 +4,7 @@
 #include "jit/code.hpp"
 #include "jit/thread_pool.hpp"
 
+#include <array>
 #include <map>
 #include <set>
 
@@ -88,7 +89,8 @@ class Executable {
     /// By tensor, for those that are their own home.
     std::vector<std::byte*> homes_;
     std::vector<TensorId> inputs_;
-    std::map<TensorId, std::shared_ptr<std::byte>> outputs_;
+    /// The one in use and a spare, since callers tend to hold one result while they ask for the next.
+    std::map<TensorId, std::array<std::shared_ptr<std::byte>, 2>> outputs_;
     /// By thread.
     std::vector<std::vector<void*>> arguments_;
 };

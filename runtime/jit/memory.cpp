@@ -2,6 +2,8 @@
 
 #include "support/text.hpp"
 
+#include <reweave/tensor.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -35,18 +37,18 @@ void require_memory(double bytes) {
 }
 
 std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose) {
-    const bool huge = static_cast<std::size_t>(bytes) >= huge_page / 4;
-    const std::size_t size = static_cast<std::size_t>(bytes) + (huge ? 2 * huge_page : 1);
+    if (static_cast<std::size_t>(bytes) < huge_page / 4) {
+        Tensor small = Tensor::zeros(DType::u8, {bytes + 1});
+        return {small.owner(), small.mutable_bytes().data()};
+    }
+    const std::size_t size = static_cast<std::size_t>(bytes) + 2 * huge_page;
     void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED)
         fail("out of memory: cannot have ", size_text(static_cast<double>(bytes)), " for ", purpose);
-    auto* start = static_cast<std::byte*>(block);
-    if (huge) {
-        start += -reinterpret_cast<std::uintptr_t>(block) % huge_page;
+    std::byte* start = static_cast<std::byte*>(block) + -reinterpret_cast<std::uintptr_t>(block) % huge_page;
 #ifdef MADV_HUGEPAGE
-        madvise(block, size, MADV_HUGEPAGE);
+    madvise(block, size, MADV_HUGEPAGE);
 #endif
-    }
     return {start, [block, size](std::byte*) { munmap(block, size); }};
 }
 

@@ -5,7 +5,7 @@
 namespace reweave::jit {
 namespace {
 
-constexpr Int cache_line = 16;
+constexpr Int cache_line = 16, steps_ahead = 12;
 
 /// Drops axes of one step, and joins neighbours that are consecutive in both operands.
 std::vector<Depth> merged(const std::vector<Depth>& depths) {
@@ -57,10 +57,14 @@ class TileGenerator {
     }
 
     Values steps(const Depth& depth, Int count, const Value& left, const Value& right, Values state) {
+        // At a cache line for each vector, the processor's own prefetcher falls behind.
+        const bool streams = product_.ahead && product_.vectors[0] == cache_line && product_.rows >= 4;
         for (Int step = 0; step < count; ++step) {
             Values weights;
             Int column = 0;
             for (const Int lanes : product_.vectors) {
+                if (streams)
+                    b_.prefetch(b_.offset(right, (step + steps_ahead) * depth.right + column), 1);
                 weights.push_back(b_.load(b_.offset(right, step * depth.right + column), {DType::f32, lanes}));
                 column += lanes;
             }
