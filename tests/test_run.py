@@ -83,6 +83,18 @@ COMPILED = {
         }""",
         {},
     ),
+    "positions": (
+        """(bool[2, 5] m, float[2, 5, 5] x) => (int64[2, 5] p, float[2, 5, 5] y, int64[2, 5] best)
+            <int64 last = {-1}, int64[2, 2] places = {1, -1, 0, 2}> {
+            i = Cast<to = 7>(m)
+            p = CumSum(i, last)
+            s = Softplus(x)
+            t = Trilu<upper = 0>(s, last)
+            y = ScatterND(t, places, w)
+            best = ArgMax<axis = 1, keepdims = 0>(y)
+        }""",
+        {"w": (2, 5)},
+    ),
     "branches": (
         """(float[3] x, bool c) => (float[3] y) {
             r = Relu(x)

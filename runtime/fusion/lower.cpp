@@ -192,6 +192,12 @@ Int Lowering::axis(Int fallback) const {
     return axis < 0 ? axis + static_cast<Int>(shape(0).size()) : axis;
 }
 
+TensorId Lowering::positions(const Dims& shape, std::size_t axis) {
+    Dims along(shape.size(), 1);
+    along[axis] = shape[axis];
+    return program.constant(Tensor::from_ints(DType::i64, along, iota(shape[axis])));
+}
+
 Dims Lowering::order_of(TensorId tensor) const {
     const Primitive& view = program[tensor];
     return view.kind == Kind::transpose && view.glue ? inverse(view.axes) : iota(view.shape.size());

@@ -37,12 +37,8 @@ TensorId with_masks(Lowering& in, TensorId scores) {
     }
     if (in.attributes.get_int("is_causal", 0) == 0)
         return scores;
-    const auto positions = [&](std::size_t axis) {
-        Dims shape(4, 1);
-        shape[axis] = program[scores].shape[axis];
-        return program.constant(Tensor::from_ints(DType::i32, shape, iota(shape[axis])));
-    };
-    const TensorId visible = program.map(Scalar::less_equal, {positions(3), positions(2)});
+    const Dims shape = program[scores].shape;
+    const TensorId visible = program.map(Scalar::less_equal, {in.positions(shape, 3), in.positions(shape, 2)});
     return program.map(Scalar::select, {visible, scores, in.number(excluded, DType::f32)});
 }
 

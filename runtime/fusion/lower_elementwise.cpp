@@ -99,6 +99,13 @@ Term gelu(const Formula& in) {
     return x * 0.5 * ((x * (x * x * (0.044715 * scale) + scale)).apply(Scalar::tanh) + 1.0);
 }
 
+Term softplus(const Formula& in) {
+    // ln(1 + e) as ln(u) e / (u - 1) for u = 1 + e, which cancels the rounding of u.
+    const Term e = in[0].apply(Scalar::abs).apply(Scalar::neg).apply(Scalar::exp), u = e + 1.0;
+    return in[0].apply(Scalar::at_least, 0.0) +
+           select(u.apply(Scalar::equal, 1.0), e, u.apply(Scalar::log) * (e / (u - 1.0)));
+}
+
 Term clip(const Formula& in) {
     const auto bound = [&](std::size_t input) { return Term{&in->program, in->program.reshape(in->in(input), {})}; };
     const Term raised = in->has(1) ? in[0].apply(Scalar::at_least, bound(1)) : in[0];
@@ -191,6 +198,7 @@ void add_elementwise(Lowerers& table) {
         {"Round", of_floats<unary<Scalar::round>>},
         {"Erf", of_f32<unary<Scalar::erf>>},
         {"Gelu", of_f32<gelu>},
+        {"Softplus", of_f32<softplus>},
         {"Clip", of_any_type<clip>},
         {"Sign", of_any_type<sign>},
         {"Pow", power},

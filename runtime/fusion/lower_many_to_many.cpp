@@ -48,6 +48,56 @@ bool global_pool(Lowering& in, Scalar function) {
     return give_reduction(in, function, function == Scalar::add, axes);
 }
 
+TensorId along(Program& program, Scalar function, TensorId input, Int axis) {
+    Dims shape = program[input].shape;
+    if (std::exchange(shape[axis], 1) == 1)
+        return input;
+    return program.add({.kind = Kind::reduce,
+                        .dtype = program[input].dtype,
+                        .shape = shape,
+                        .operands = {input},
+                        .function = function,
+                        .axes = {axis}});
+}
+
+/// The first or last position that holds the extreme, or a NaN.
+bool arg_extreme(Lowering& in, Scalar function) {
+    const Dims shape = in.shape(0);
+    if (shape.empty() || in.type() == DType::boolean)
+        return false;
+    Program& program = in.program;
+    const Int axis = in.axis(0);
+    const bool last = in.attributes.get_int("select_last_index", 0) != 0;
+    const TensorId x = in.in(0), position = in.positions(shape, axis);
+    const TensorId other = in.number(last ? 0 : static_cast<double>(shape[axis]), DType::i64);
+    const TensorId extreme = program.map(Scalar::equal, {x, along(program, function, x, axis)});
+    const TensorId unless_nan = program.map(Scalar::select, {program.map(Scalar::equal, {x, x}), other, position});
+    const TensorId candidates = program.map(Scalar::select, {extreme, position, unless_nan});
+    return in.give(along(program, last ? Scalar::max : Scalar::min, candidates, axis));
+}
+
+/// Each sum by itself, which is quadratic: only for the small integer tensors that count positions.
+bool cumulative_sum(Lowering& in) {
+    Dims shape = in.shape(0);
+    if (!in.constant(1) || in.constant(1).size() != 1 || shape.empty() || !is_integer(in.type()))
+        return false;
+    const auto rank = static_cast<Int>(shape.size());
+    const Int axis = in.constant(1).int_at(0) + (in.constant(1).int_at(0) < 0 ? rank : 0);
+    if (axis < 0 || axis >= rank || product(shape) > (Int{1} << 22) / shape[axis])
+        return false;
+    Program& program = in.program;
+    shape.insert(shape.begin() + axis, 1);
+    const TensorId terms = program.reshape(in.in(0), shape);
+    shape[axis] = shape[axis + 1];
+    std::vector<TensorId> order{in.positions(shape, axis + 1), in.positions(shape, axis)};
+    if (in.attributes.get_int("reverse", 0) != 0)
+        std::swap(order[0], order[1]);
+    const TensorId counts =
+        program.map(in.attributes.get_int("exclusive", 0) != 0 ? Scalar::less : Scalar::less_equal, order);
+    return in.give(
+        along(program, Scalar::add, program.map(Scalar::select, {counts, terms, in.number(0, in.type())}), axis + 1));
+}
+
 TensorId normalize(Lowering& in, TensorId input, Norm norm) {
     return in.program.add({.kind = Kind::normalize,
                            .shape = in.program[input].shape,
@@ -236,7 +286,8 @@ TensorId convolve(Lowering& in, const Geometry& shape, TensorId weights) {
     Window window = shape.window;
     bool inside = true;
     for (std::size_t axis = 0; axis < shape.axes(); ++axis)
-        inside = inside && std::max(window.pads[axis], shape.end_pads[axis]) < window.kernel[axis];
+        inside = inside && shape.end_pads[axis] >= 0 &&
+                 std::max(window.pads[axis], shape.end_pads[axis]) < window.kernel[axis];
     if (in.options.numerics >= Numerics::rounding && in.constant(1) && in.program[weights].shape[0] == 1 && inside)
         window.tile = choose_winograd(in.options.machine, window, shape.input.back(), shape.output);
     const TensorId input = window.tile.empty() ? padded_input(in, shape) : in.program.transpose(in.in(0), shape.order);
@@ -358,6 +409,9 @@ void add_many_to_many(Lowerers& table) {
         {"RMSNormalization", [](Lowering& in) { return layer_normalization(in, Norm::root_mean_square); }},
         {"MaxPool", [](Lowering& in) { return pool(in, Scalar::at_least); }},
         {"AveragePool", [](Lowering& in) { return pool(in, Scalar::add); }},
+        {"ArgMax", [](Lowering& in) { return arg_extreme(in, Scalar::max); }},
+        {"ArgMin", [](Lowering& in) { return arg_extreme(in, Scalar::min); }},
+        {"CumSum", cumulative_sum},
         {"MatMul", matmul},
         {"Gemm", gemm},
         {"Conv", conv},

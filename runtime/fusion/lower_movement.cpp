@@ -175,6 +175,50 @@ bool gather_nd(Lowering& in) {
     return in.give(in.program.add(std::move(gather)));
 }
 
+/// At constant places, it is a gather from the data and the updates side by side.
+bool scatter_nd(Lowering& in) {
+    const Tensor places = in.constant(1);
+    const Dims shape = in.shape(0);
+    if (!places || in.attributes.get_string("reduction", "none") != "none" || places.rank() == 0)
+        return false;
+    const Int depth = places.shape().back();
+    const Int rows = product(std::span(shape).first(depth)), columns = product(shape) / rows;
+    const Int updates = static_cast<Int>(places.size()) / depth;
+    if (rows > 4 * updates + 4096 || product(in.shape(2)) != updates * columns)
+        return false;
+    Dims sources = iota(rows);
+    for (Int update = 0; update < updates; ++update) {
+        Int row = 0;
+        for (Int axis = 0; axis < depth; ++axis) {
+            const Int index = places.int_at(update * depth + axis);
+            if (index < -shape[axis] || index >= shape[axis])
+                return false;
+            row = row * shape[axis] + from_front(index, shape[axis]);
+        }
+        sources[row] = rows + update;
+    }
+    Program& program = in.program;
+    const std::vector<TensorId> pieces{program.reshape(in.in(0), {rows, columns}),
+                                       program.reshape(in.in(2), {updates, columns})};
+    const TensorId both =
+        program.add({.kind = Kind::concat, .dtype = in.type(), .shape = {rows + updates, columns}, .operands = pieces});
+    return in.give(take(program, both, 0, program.constant(Tensor::list(sources))));
+}
+
+bool triangle(Lowering& in) {
+    const Dims shape = in.shape(0);
+    if (in.has(1) && product(in.shape(1)) != 1)
+        return false;
+    Program& program = in.program;
+    std::vector<TensorId> order{
+        program.map(Scalar::sub, {in.positions(shape, shape.size() - 1), in.positions(shape, shape.size() - 2)}),
+        in.has(1) ? program.reshape(in.in(1), {}) : in.number(0, DType::i64)};
+    if (in.attributes.get_int("upper", 1) != 0)
+        std::swap(order[0], order[1]);
+    return in.give(
+        program.map(Scalar::select, {program.map(Scalar::less_equal, order), in.in(0), in.number(0, in.type())}));
+}
+
 /// What the node's operator makes of the positions along one axis. Asking the reference engine
 /// keeps the many conventions of `Pad` and `Resize` in one place.
 Tensor source_positions(const Lowering& in, DType type, Int size, std::vector<Tensor> rest) {
@@ -287,6 +331,8 @@ void add_movement(Lowerers& table) {
         {"Gather", gather},
         {"GatherElements", gather_elements},
         {"GatherND", gather_nd},
+        {"ScatterND", scatter_nd},
+        {"Trilu", triangle},
         {"Resize", resize},
     });
 }

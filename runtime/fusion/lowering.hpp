@@ -32,6 +32,8 @@ class Lowering {
     [[nodiscard]] Int axis(Int fallback) const;
 
     TensorId number(double value, DType type) { return program.constant(Tensor::scalar(type, value)); }
+    /// 0, 1, .. along `axis` of a tensor of this `shape`, to be broadcast along the others.
+    TensorId positions(const Dims& shape, std::size_t axis);
     /// The order in which the axes of `tensor` lie in memory, if a layout view hides it.
     [[nodiscard]] Dims order_of(TensorId tensor) const;
     /// The order of the first input of the result's rank that has one.

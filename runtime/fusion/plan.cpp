@@ -182,6 +182,21 @@ std::string method_of(const Plan& plan, const Stage& stage) {
     return anchor.kind == Kind::window ? "window" : anchor.kind == Kind::reduce ? "reduction" : "rows";
 }
 
+/// A gather, a slice or a strided operand may read only a part of its source.
+Int bytes_read(const Program& program, const Stage& stage, TensorId input) {
+    Int bytes = 0;
+    for (const TensorId id : stage.members) {
+        const Primitive& reader = program[id];
+        for (std::size_t slot = 0; slot < reader.operands.size(); ++slot) {
+            const TensorId operand = reader.operands[slot];
+            const bool samples = slot == 0 && (reader.kind == Kind::gather || reader.kind == Kind::slice);
+            if ((reader.is_strided() ? stage.operands[slot].home : operand) == input)
+                bytes += program[samples ? id : operand].bytes();
+        }
+    }
+    return std::min(bytes, program[input].bytes());
+}
+
 void summarise(const Plan& plan, FusionGroup& group) {
     const Program& program = plan.program;
     group.bytes = program[group.root()].bytes();
@@ -194,12 +209,8 @@ void summarise(const Plan& plan, FusionGroup& group) {
                 std::find(group.nodes.begin(), group.nodes.end(), node) == group.nodes.end())
                 group.nodes.push_back(node);
         }
-        for (const TensorId input : stage.inputs) {
-            // A gather reads no more of its table than it writes.
-            const bool sampled = stage.anchor == no_tensor && program[stage.root].kind != Kind::external;
-            const Int bytes = program[input].bytes();
-            group.bytes += input == band ? 0 : sampled ? std::min(bytes, 8 * program[stage.root].size()) : bytes;
-        }
+        for (const TensorId input : stage.inputs)
+            group.bytes += input == band ? 0 : bytes_read(program, stage, input);
         band = stage.root;
     }
 }

@@ -3,6 +3,7 @@
 #include "fusion/cost.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 namespace reweave::fusion {
@@ -164,6 +165,30 @@ class Estimator {
 /// Part `index` of `parts` nearly equal ones.
 Range share_of(Range whole, Int index, Int parts) {
     return {whole.begin + whole.size() * index / parts, whole.begin + whole.size() * (index + 1) / parts};
+}
+
+/// The lines in each run of a product whose lines are single pixels; 1 if there is none.
+Int run_period(const Plan& plan, const std::vector<Stage>& stages) {
+    for (const Stage& stage : stages) {
+        if (stage.anchor == no_tensor || stage.lines != stages.back().lines)
+            continue;
+        const Primitive& anchor = plan.program[stage.anchor];
+        if (anchor.is_contraction() && anchor.window.tile.empty() && anchor.size() / anchor.columns() == stage.lines)
+            if (const Int length = pixel_runs(plan, stage).length; length < stage.lines)
+                return length;
+    }
+    return 1;
+}
+
+/// Moves each end onto the end of a run, if that is near: the shortest piece of a run bounds the
+/// register tile of the whole stage.
+Range snapped(Range lines, Int period) {
+    constexpr Int tallest_tile = 14;
+    const auto snap = [&](Int line) {
+        const Int nearest = (line + period / 2) / period * period;
+        return std::abs(line - nearest) < tallest_tile ? nearest : line;
+    };
+    return {snap(lines.begin), snap(lines.end)};
 }
 
 /// Appends the steps for one band of the last stage. `held` is what each buffer has.
@@ -333,6 +358,7 @@ void schedule(const Plan& plan, FusionGroup& group) {
     for (const Stage& stage : group.stages)
         rows.push_back(rows_of(plan, stage));
     const Rows& last = rows.back();
+    const Int period = last.granule == 1 ? run_period(plan, group.stages) : 1;
     std::vector<std::vector<Range>> calls(rows.size());
     for (Int part = 0; part < split.line_parts; ++part) {
         const Range units = share_of({0, last.units(group.stages.back().lines)}, part, split.line_parts);
@@ -340,8 +366,8 @@ void schedule(const Plan& plan, FusionGroup& group) {
         std::vector<Range> held(rows.size());
         std::vector<Step>& task = group.tasks.emplace_back();
         for (Int index = 0; index < bands; ++index) {
-            const Range band = share_of(units, index, bands);
-            add_band(rows, {last.line_of(band.begin), last.line_of(band.end)}, held, task);
+            if (const Range band = snapped(share_of(units, index, bands), period); band.size() > 0)
+                add_band(rows, {last.line_of(band.begin), last.line_of(band.end)}, held, task);
         }
         for (const Step& step : task) {
             Stage& stage = group.stages[step.stage];

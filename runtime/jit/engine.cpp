@@ -64,13 +64,16 @@ Tensor stack(const std::vector<Tensor>& rows) {
 /// ONNX's `Loop`, for at least one iteration.
 std::vector<Tensor> run_loop(Engine& body, const ir::Node& node, std::vector<Tensor> state, Trace* trace) {
     const Int trips = state[0] ? state[0].int_at(0) : std::numeric_limits<Int>::max();
-    const bool conditional = static_cast<bool>(state[1]);
+
     const std::size_t carried = node.inputs().size() - 2;
-    if (!conditional)
-        state[1] = Tensor::scalar(DType::boolean, 1);
+    const auto as_input = [&](std::size_t slot, DType type, Int value) { // a scalar, or one element of any rank
+        const ir::Facts& declared = body.graph()[body.graph().inputs()[slot]].facts;
+        return Tensor::from_ints(type, fusion::Dims(declared.shape.rank(), 1), {&value, 1});
+    };
     std::vector<std::vector<Tensor>> scans(node.outputs.size() - carried);
-    for (Int trip = 0; trip < trips && (!conditional || is_true(state[1])); ++trip) {
-        state[0] = Tensor::list(fusion::Dims{trip}).reshaped({});
+    for (Int trip = 0; trip < trips && (trip == 0 || is_true(state[1])); ++trip) {
+        state[0] = as_input(0, DType::i64, trip);
+        state[1] = as_input(1, DType::boolean, 1);
         const std::vector<Tensor> results = body.run(state, trace);
         std::copy_n(results.begin(), carried + 1, state.begin() + 1);
         for (std::size_t scan = 0; scan < scans.size(); ++scan) {
