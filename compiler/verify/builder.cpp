@@ -67,7 +67,8 @@ Builder::Builder(Subject& subject, Choices& choices, std::span<const Pin> pins)
     : subject(subject), choices(choices), planner(subject, choices, pins),
       site{instance.graph, subject.setting, instance.graph.checkpoint()}, type_(theme_type(subject.hints, choices)),
       rank_(choices.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5})), side_(choices.pick({0, 0, 0, 2, 2, 3})),
-      allows_empty_(choices.one_in(40)) {}
+      allows_empty_(choices.one_in(40)),
+      room_(subject.hints.needs_room && choices.one_in(4) ? 64 * max_elements : max_elements) {}
 
 Instance Builder::build() && {
     ir::Graph& graph = instance.graph;
@@ -135,7 +136,7 @@ ValueId Builder::value(const Plan& plan, Want want) {
             made = draft.finish();
         }
         const ir::Shape& shape = instance.graph[made].facts.shape;
-        require(!shape.is_static() || element_count(shape.sizes()) <= max_elements);
+        require(!shape.is_static() || element_count(shape.sizes()) <= room_);
     }
     bind(plan, made);
     return made;
@@ -228,7 +229,7 @@ ValueId Builder::leaf(const Plan& plan, const Want& wanted) {
         dims.assign(choices.pick<std::size_t>({0, 0, 0, 0, 0, 1, dims.size(), dims.size() + 1}), 1);
     else if (plan.scalar)
         dims.assign(dims.size(), 1);
-    require(element_count(dims) <= max_elements);
+    require(element_count(dims) <= room_);
 
     ir::Graph& graph = instance.graph;
     Tensor data = stated_data(plan, want);

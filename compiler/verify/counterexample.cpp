@@ -9,6 +9,7 @@ namespace reweave::verify {
 namespace {
 
 constexpr int max_trials = 1200;
+constexpr std::size_t max_work = 20'000'000;
 /// A smaller graph has fewer elements that could go wrong, so it gets more sets of inputs.
 constexpr int rounds = 20;
 constexpr std::size_t max_printed = 256;
@@ -80,8 +81,9 @@ std::string model_text(ir::Model model, std::string name) {
 
 Trial shrink(Bench& bench, Trial refuted) {
     int trials = 0;
+    const std::size_t work_limit = bench.work() + max_work;
     const auto improves = [&](Genome genome) {
-        ++trials;
+        trials = bench.work() > work_limit ? max_trials : trials + 1;
         genome.seed = 0;
         Trial trial = bench.run(std::move(genome), rounds);
         if (!trial.counterexample || cost(trial) >= cost(refuted))

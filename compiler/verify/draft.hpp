@@ -60,6 +60,8 @@ class Builder {
     /// If not 0, nearly every dimension has this size: then a wrong axis still gives the right shape.
     std::int64_t side_;
     bool allows_empty_;
+    /// The most elements that a value may have.
+    std::size_t room_;
 };
 
 class Draft {

@@ -14,6 +14,8 @@ using core::Expression;
 using core::Fn;
 using Kind = Expression::Kind;
 
+constexpr std::int64_t large_size = 100;
+
 template <class T> void add_once(std::vector<T>& items, const T& item) {
     if (std::ranges::find(items, item) == items.end())
         items.push_back(item);
@@ -42,6 +44,7 @@ class Miner {
         }
         for (const Expression& result : rule.results)
             visit(result, false);
+        hints_.needs_room |= std::ranges::any_of(hints_.sizes, [](std::int64_t size) { return size >= large_size; });
         return std::move(hints_);
     }
 
@@ -49,7 +52,7 @@ class Miner {
     void visit(const Term& term, bool is_size) {
         if (term.is_number())
             add_once(hints_.numbers, term.as_real());
-        if (is_size && term.is(Term::Kind::integer) && term.as_int() >= 4 && term.as_int() <= 4096)
+        if (is_size && term.is(Term::Kind::integer) && term.as_int() >= 4 && term.as_int() <= 65536)
             add_once(hints_.sizes, term.as_int());
         if (term.is(Term::Kind::dtype) && is_plain(term.as_dtype()))
             add_once(hints_.types, term.as_dtype());
@@ -64,6 +67,8 @@ class Miner {
         visit(pattern.literal, false);
         if (std::has_single_bit(pattern.types))
             visit(Term::dtype(static_cast<DType>(std::countr_zero(pattern.types))), false);
+        for (const core::Operand& dim : pattern.dims.value_or(std::vector<core::Operand>()))
+            hints_.needs_room |= dim.literal.is(Term::Kind::integer) && dim.literal.as_int() >= large_size;
         if (pattern.kind == core::Pattern::Kind::call)
             add_once(definitions_, pattern.definition);
         for (const core::Pattern::Attribute& attribute : pattern.attributes)
@@ -151,8 +156,10 @@ class Assessor {
     static Term past(const Term& limit, int direction) {
         if (direction == 0 || !limit.is_number())
             return limit;
-        return limit.is(Term::Kind::real) ? Term::real(limit.as_real() + direction)
-                                          : Term::dim(limit.as_dim() + direction);
+        if (!limit.is(Term::Kind::real))
+            return Term::dim(limit.as_dim() + direction);
+        // Near enough to show a bound that is slightly wrong, and far enough to survive rounding to f32.
+        return Term::real(limit.as_real() + direction * std::max(0x1p-6, std::abs(limit.as_real()) * 0x1p-12));
     }
 
     void mend(Fn fn, const Expression& left, const Expression& right) {

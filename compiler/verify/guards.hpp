@@ -21,6 +21,8 @@ struct Hints {
     bool reads_ranges = false, reads_uses = false, reads_opset = false, reads_table = false;
     /// It asks whether something is constant.
     bool reads_constancy = false;
+    /// It may fire only on large tensors.
+    bool needs_room = false;
 };
 
 Hints mine_hints(const core::Program& program, const core::Rule& rule);

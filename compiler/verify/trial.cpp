@@ -22,6 +22,16 @@ void reach(Trial& trial, Stage stage, std::string reason) {
     }
 }
 
+std::size_t elements_of(const Instance& instance, bool constant) {
+    std::size_t total = 0;
+    for (std::uint32_t index = 0; index < instance.graph.value_limit(); ++index) {
+        const ir::Facts& facts = instance.graph[ir::ValueId{index}].facts;
+        if (facts.shape.is_static() && (facts.constant || !constant))
+            total += element_count(facts.shape.sizes());
+    }
+    return total;
+}
+
 /// The plain styles come first, since they make the most readable counterexamples.
 Style style_of(int round, Random& random) {
     switch (round % 5) {
@@ -77,6 +87,7 @@ Trial Bench::run_once(const Genome& genome, int rounds, std::optional<Pin>& repa
         trial.reason = error.what();
     }
     if (instance) {
+        work_ += elements_of(*instance, true);
         test(*instance, choices, rounds, trial);
         if (trial.stage <= Stage::guarded)
             repair = assess_guards(*instance, trial);
@@ -94,7 +105,9 @@ void Bench::test(Instance& instance, Choices& choices, int rounds, Trial& trial)
         make_parameters(setting_.rules->program, hints_, instance.graph,
                         hints_.reads_table ? draw_feeds(instance, seed, first) : std::vector<Tensor>(), choices);
     std::optional<ir::Graph> after = rewrite(instance, trial);
+    const std::size_t elements = after ? elements_of(instance, false) : 0;
     for (int round = first; after && round < last; ++round) {
+        work_ += elements;
         std::vector<Tensor> feeds = draw_feeds(instance, seed, round);
         Finding finding = judge(instance.graph, *after, feeds, rule_.level);
         if (finding.kind == Finding::Kind::broken) {

@@ -47,6 +47,8 @@ class Bench {
 
     /// Where a guard turns the instance away, mends it and tries again. Feeds it `rounds` sets of inputs.
     Trial run(Genome genome, int rounds);
+    /// The elements made and computed so far: a measure of time that is the same on every machine.
+    [[nodiscard]] std::size_t work() const { return work_; }
 
   private:
     Trial run_once(const Genome& genome, int rounds, std::optional<Pin>& repair);
@@ -62,6 +64,7 @@ class Bench {
     matching::Setting setting_;
     Hints hints_;
     Subject subject_;
+    std::size_t work_ = 0;
 };
 
 } // namespace reweave::verify

@@ -20,6 +20,8 @@ constexpr int rounds = 5;
 constexpr int trials_per_instance = 10;
 /// A rule that has hardly fired gets this many trials before the search gives up.
 constexpr int patience = 20'000;
+/// Of `Bench::work`. A rule on large tensors gets fewer instances, not more time.
+constexpr std::size_t work_per_instance = 20'000, most_work_in_vain = 100'000'000;
 constexpr std::size_t corpus_size = 48;
 
 class Campaign {
@@ -52,6 +54,8 @@ class Campaign {
         const std::size_t enough = std::min<std::size_t>(wanted, 30);
         for (std::size_t trial = 0; !refuted() && instances() < wanted; ++trial) {
             if (trial >= trials_per_instance * wanted && (instances() >= enough || trial >= patience))
+                return;
+            if (bench_.work() > (instances() >= 3 ? 0 : most_work_in_vain) + work_per_instance * wanted)
                 return;
             if (!examples.empty() && random_.below(5) == 0)
                 attempt(fresh(examples[random_.below(examples.size())], true));
