@@ -2,6 +2,7 @@
 #include "compiler/verify/draft.hpp"
 #include "match/interpreter.hpp"
 #include "ops/infer.hpp"
+#include "ops/traits.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -35,6 +36,7 @@ class ExampleBuilder {
             const ValueId value{matching::evaluate(result, scope).as_value()};
             graph_.add_output(value, cat('y', graph_.outputs().size()));
         }
+        merge_repeats();
         graph_.remove_dead();
         const std::vector<ir::NodeId> order = graph_.order();
         if (mutated_ && !order.empty()) {
@@ -55,6 +57,36 @@ class ExampleBuilder {
             value.name = cat(value.producer ? 't' : 'c', index);
         if (value.facts.shape.is_static() && element_count(value.facts.shape.sizes()) > max_elements)
             fail("it is too large to run");
+    }
+
+    /// An example cannot name a value, so what it writes twice is one value. Quadratic in its text.
+    void merge_repeats() {
+        std::vector<ValueId> constants;
+        for (std::uint32_t index = 0; index < graph_.value_limit(); ++index) {
+            const ir::Value& value = graph_[ValueId{index}];
+            if (!value.facts.constant || !value.name.empty())
+                continue;
+            const auto twin = std::ranges::find_if(
+                constants, [&](ValueId other) { return graph_[other].facts.constant == value.facts.constant; });
+            if (twin == constants.end())
+                constants.push_back({index});
+            else
+                graph_.replace_uses({index}, *twin);
+        }
+        std::vector<ir::NodeId> kept;
+        for (const ir::NodeId id : graph_.order()) {
+            const ir::Node& node = graph_[id];
+            const auto twin = std::ranges::find_if(kept, [&](ir::NodeId other) {
+                const ir::Node& first = graph_[other];
+                return first.op == node.op && first.operands == node.operands && first.attributes == node.attributes &&
+                       first.outputs.size() == node.outputs.size();
+            });
+            if (twin == kept.end() || !ops::is_pure(graph_, id))
+                kept.push_back(id);
+            else
+                for (std::size_t slot = 0; slot < node.outputs.size(); ++slot)
+                    graph_.replace_uses(node.outputs[slot], graph_[*twin].outputs[slot]);
+        }
     }
 
     ValueId declare(const core::Example::TypedInput& input) {

@@ -42,7 +42,7 @@ class Campaign {
         const auto rank = [](const Trial& t) { return std::pair(t.stage, t.conditions); };
         if (rank(trial) > rank(best))
             corpus_.clear();
-        if (rank(trial) >= rank(best) && trial.genome.example == nullptr)
+        if (rank(trial) >= rank(best))
             (corpus_.size() < corpus_size ? corpus_.emplace_back() : corpus_[random_.below(corpus_size)]) =
                 trial.genome;
         if (rank(trial) > rank(best) || (rank(trial) == rank(best) && best.reason.empty()))
