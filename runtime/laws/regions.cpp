@@ -46,11 +46,11 @@ bool is_touchable(const ir::Graph& graph, NodeId id, const Library& library) {
 
 class Partitioner {
   public:
-    Partitioner(const ir::Graph& graph, const Library& library, std::size_t size)
+    Partitioner(const ir::Graph& graph, const Library& library, std::size_t size, const Nodes& fixed)
         : graph_(graph), library_(library), size_(size), ranks_(graph.node_limit(), none),
           inner_uses_(graph.node_limit()) {
         for (const NodeId id : graph.order()) {
-            if (is_touchable(graph, id, library)) {
+            if (is_touchable(graph, id, library) && !std::binary_search(fixed.begin(), fixed.end(), id)) {
                 ranks_[id.index] = static_cast<std::uint32_t>(nodes_.size());
                 nodes_.push_back(id);
             }
@@ -165,8 +165,8 @@ std::uint64_t hash_leaf(const ir::Facts& facts) {
 
 } // namespace
 
-Partition partition(const ir::Graph& graph, const Library& library, std::size_t size) {
-    return Partitioner(graph, library, size).run();
+Partition partition(const ir::Graph& graph, const Library& library, std::size_t size, const Nodes& fixed) {
+    return Partitioner(graph, library, size, fixed).run();
 }
 
 Region describe_region(const ir::Graph& graph, Nodes nodes) {

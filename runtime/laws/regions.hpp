@@ -19,7 +19,8 @@ struct Partition {
 
 /// Nodes that laws can touch belong together if one reads the other, or both read one value. A piece of
 /// more than `size` nodes is split into cones with one result each; only a long chain makes a cone larger.
-Partition partition(const ir::Graph& graph, const Library& library, std::size_t size);
+/// The nodes in `fixed`, which is sorted, are in no region.
+Partition partition(const ir::Graph& graph, const Library& library, std::size_t size, const Nodes& fixed = {});
 
 /// A region with its boundary, as the graph is now.
 struct Region {

@@ -8,6 +8,7 @@
 #include "laws/commit.hpp"
 #include "laws/saturate.hpp"
 #include "ops/traits.hpp"
+#include "rewrite/attempt.hpp"
 #include "rewrite/settings.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
@@ -57,10 +58,56 @@ bool deserves_thorough_search(const ir::Graph& graph) {
     return light >= all / 10;
 }
 
+/// The rules of one set that would have fired in a newer opset.
+struct Recognisers {
+    matching::Setting setting;
+    std::vector<std::uint32_t> rules = {}, definitions = {};
+};
+
+bool needs_newer_opset(std::string_view reason) {
+    return reason.find("needs --opset") != std::string_view::npos;
+}
+
+Recognisers recognisers_of(matching::Setting setting, const Report& report) {
+    Recognisers found{std::move(setting)};
+    const std::vector<core::Rule>& rules = found.setting.rules->program.rules;
+    for (std::uint32_t index = 0; index < rules.size(); ++index) {
+        const auto blocked = report.blocked.find(rules[index].name);
+        if (!rules[index].law && blocked != report.blocked.end() && needs_newer_opset(blocked->second)) {
+            found.rules.push_back(index);
+            found.definitions.push_back(rules[index].definition);
+        }
+    }
+    return found;
+}
+
+/// Adds the nodes that spell out an operator, such as Gelu, which the model's opset lacks. Runtimes fuse
+/// those by their exact form, and that gains more than any rearrangement.
+void add_spelt_out(ir::Graph& graph, const Recognisers& set, Nodes& nodes) {
+    matching::Search search(graph, set.setting, set.definitions);
+    search.labels.label_all();
+    for (const ir::NodeId id : graph.order()) {
+        if (graph[id].outputs.empty())
+            continue;
+        const ir::ValueId root = graph[id].outputs[0];
+        for (const std::uint32_t entry : search.labels.entries_at(root)) {
+            for (const matching::Candidate& candidate : search.candidates(set.definitions[entry], root)) {
+                matching::Site site = search.site(candidate);
+                if (needs_newer_opset(rewriting::attempt_rule(search, set.rules[entry], candidate, site).reason))
+                    for (const ir::NodeId matched : site.matched())
+                        nodes.push_back(matched);
+                graph.roll_back(site.start);
+            }
+        }
+    }
+}
+
 class Searcher {
   public:
-    Searcher(std::span<const matching::Setting> settings, const Options& options, std::size_t nodes)
-        : settings_(settings), options_(options), library_(make_library(settings, options, options.numerics)),
+    Searcher(std::span<const matching::Setting> settings, std::span<const Recognisers> recognisers,
+             const Options& options, std::size_t nodes)
+        : settings_(settings), recognisers_(recognisers), options_(options),
+          library_(make_library(settings, options, options.numerics)),
           quick_steps_(500'000 + 400 * static_cast<std::int64_t>(nodes)) {}
 
     [[nodiscard]] bool has_laws() const { return !library_.empty(); }
@@ -73,10 +120,15 @@ class Searcher {
             if (!graph[ir::NodeId{index}].removed)
                 for (ir::Body& body : graph[ir::NodeId{index}].bodies)
                     search(body.graph);
+        Nodes fixed;
+        for (const Recognisers& set : recognisers_)
+            if (!set.rules.empty())
+                add_spelt_out(graph, set, fixed);
+        std::sort(fixed.begin(), fixed.end());
         std::optional<bool> thorough;
         for (int sweep = 0; sweep < max_sweeps; ++sweep) {
             // Every other sweep cuts at other places.
-            Partition parts = partition(graph, library_, sweep % 2 == 0 ? region_size : region_size - 11);
+            Partition parts = partition(graph, library_, sweep % 2 == 0 ? region_size : region_size - 11, fixed);
             const std::size_t before = gains_;
             for (std::size_t i = 0; i < parts.regions.size(); ++i) {
                 if (options_.progress && i % 64 == 63)
@@ -172,6 +224,7 @@ class Searcher {
     }
 
     std::span<const matching::Setting> settings_;
+    std::span<const Recognisers> recognisers_;
     const Options& options_;
     Library library_;
     std::optional<Library> exact_library_;
@@ -189,10 +242,12 @@ void search(ir::Model& model, std::span<const matching::Compiled* const> sets, c
     const Stopwatch watch;
     rewriting::Functions functions = model.functions;
     std::vector<matching::Setting> settings;
-    settings.reserve(sets.size());
-    for (const matching::Compiled* set : sets)
+    std::vector<Recognisers> recognisers;
+    for (const matching::Compiled* set : sets) {
         settings.push_back(rewriting::make_setting(set->laws ? *set->laws : *set, model, options, functions));
-    Searcher searcher(settings, options, ir::total_nodes(model.graph));
+        recognisers.push_back(recognisers_of(rewriting::make_setting(*set, model, options, functions), report));
+    }
+    Searcher searcher(settings, recognisers, options, ir::total_nodes(model.graph));
     if (!searcher.has_laws())
         return;
     searcher.search(model.graph);
