@@ -63,7 +63,7 @@ std::string extern_declaration(const core::Extern& function) {
 
 /// The struct of one pattern or rule, and the definitions of its functions.
 CppFiles match_struct(const core::Definition& definition, const std::string& doc, const std::string& name) {
-    std::set<std::string> taken{name, "root", "roots", "find", "rewrite"};
+    std::set<std::string> taken{name, "root", "roots", "find", "rewrite", "rules", "reweave_fill"};
     std::string members = "    reweave::Value root;\n";
     std::string reads = "    typed.root = match.root;\n";
     if (definition.roots.size() > 1 || definition.roots[0].arity == core::Input::Arity::repeated) {
@@ -89,17 +89,17 @@ CppFiles match_struct(const core::Definition& definition, const std::string& doc
             "\n    /// One match for each root, in graph order.\n    static std::vector<", name, "> ", find,
             " = {});\n    /// Replaces each match by what `replace` builds; an absent value leaves the match alone.\n",
             "    static reweave::Report ", rewrite, " = {});\n};\n\n"),
-        cat("static void fill(const reweave::Match& match, ", self, "& typed) {\n", reads, "}\n\n", "std::vector<",
-            name, "> ", name, "::", find, ") {\n    return reweave::detail::find_as<", name, ">(model, rules(), ", key,
-            ", options, fill);\n}\n\nreweave::Report ", name, "::", rewrite,
+        cat("static void reweave_fill(const reweave::Match& match, ", self, "& typed) {\n", reads, "}\n\n",
+            "std::vector<", name, "> ", name, "::", find, ") {\n    return reweave::detail::find_as<", name,
+            ">(model, rules(), ", key, ", options, reweave_fill);\n}\n\nreweave::Report ", name, "::", rewrite,
             ") {\n    return reweave::detail::rewrite_as<", name, ">(model, rules(), ", key,
-            ", replace, options, fill);\n}\n\n")};
+            ", replace, options, reweave_fill);\n}\n\n")};
 }
 
 CppFiles interface(const core::Program& program) {
     CppFiles files{"/// The file's rules and laws, for `reweave::rewrite`.\nconst reweave::RuleSet& rules();\n\n", ""};
-    std::set<std::string> taken{"rules", "fill",    "find",    "rewrite", "root", "roots",
-                                "model", "options", "replace", "match",   "typed"};
+    std::set<std::string> taken{"rules", "reweave_fill", "find",    "rewrite", "root", "roots",
+                                "model", "options",      "replace", "match",   "typed"};
     for (const core::Extern& function : program.externs) {
         taken.insert(extern_name(function.name));
         files.header += extern_declaration(function);

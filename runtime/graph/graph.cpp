@@ -1,5 +1,6 @@
 #include "graph/graph.hpp"
 
+#include "graph/unused.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -28,9 +29,15 @@ std::uint64_t Graph::identity(ValueId value) const {
 std::vector<NodeId> Graph::order() const {
     std::vector<NodeId> starts;
     starts.reserve(live_nodes_);
-    for (std::uint32_t i = 0; i < node_limit(); ++i)
-        if (!nodes_[i].removed)
-            starts.push_back({i});
+    bool ascending = true;
+    for (std::uint32_t i = 0; i < node_limit(); ++i) {
+        if (nodes_[i].removed)
+            continue;
+        ascending &= starts.empty() || (*this)[starts.back()].position < nodes_[i].position;
+        starts.push_back({i});
+    }
+    if (ascending) // as a graph is when it has just been loaded
+        return starts;
     const auto position = [&](NodeId id) { return (*this)[id].position; };
     if (!std::ranges::is_sorted(starts, {}, position))
         std::ranges::stable_sort(starts, {}, position);
@@ -62,9 +69,10 @@ std::vector<NodeId> Graph::order() const {
 }
 
 void Graph::reserve(std::size_t nodes, std::size_t values) {
-    nodes_.reserve(nodes);
-    use_places_.reserve(nodes);
-    values_.reserve(values);
+    // With room for rewrites, or the first would move everything. Pages cost nothing until they are used.
+    nodes_.reserve(2 * nodes);
+    use_places_.reserve(2 * nodes);
+    values_.reserve(2 * values);
 }
 
 ValueId Graph::add_value(Value::Kind kind, std::string value_name, Facts facts) {
@@ -239,13 +247,30 @@ void Graph::remove(NodeId id) {
 }
 
 void Graph::remove_dead() {
-    const std::vector<NodeId> sorted = order();
-    for (auto id = sorted.rbegin(); id != sorted.rend(); ++id)
-        if (std::ranges::none_of((*this)[*id].outputs, [&](ValueId v) { return (*this)[v].is_used(); }))
-            remove(*id);
-    for (Value& value : values_)
-        if (value.kind == Value::Kind::constant && !value.is_used())
+    std::vector<ValueId> doubtful;
+    for (std::uint32_t i = 0; i < value_limit(); ++i)
+        if (!values_[i].is_used())
+            doubtful.push_back({i});
+    remove_unused(*this, doubtful);
+}
+
+void remove_unused(Graph& graph, std::vector<ValueId>& doubtful) {
+    while (!doubtful.empty()) { // only a removal adds to it, and each node is removed once
+        const ValueId id = doubtful.back();
+        doubtful.pop_back();
+        if (!id || graph[id].is_used())
+            continue;
+        Value& value = graph[id];
+        if (value.kind == Value::Kind::constant)
             value.facts.constant = {};
+        if (!value.producer || graph[value.producer].removed)
+            continue;
+        const Node& node = graph[value.producer];
+        if (std::ranges::none_of(node.outputs, [&](ValueId output) { return graph[output].is_used(); })) {
+            doubtful.insert(doubtful.end(), node.operands.begin(), node.operands.end());
+            graph.remove(value.producer);
+        }
+    }
 }
 
 bool Graph::depends_on(ValueId value, NodeId node) const {

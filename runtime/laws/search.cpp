@@ -239,6 +239,11 @@ class Searcher {
 } // namespace
 
 void search(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options, Report& report) {
+    const auto has_laws = [](const matching::Compiled* set) {
+        return set->laws || std::ranges::any_of(set->program.rules, &core::Rule::law);
+    };
+    if (std::ranges::none_of(sets, has_laws))
+        return;
     const Stopwatch watch;
     rewriting::Functions functions = model.functions;
     std::vector<matching::Setting> settings;

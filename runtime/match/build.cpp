@@ -1,6 +1,7 @@
 #include "match/build.hpp"
 
 #include "match/attributes.hpp"
+#include "match/builtins.hpp"
 #include "match/refusal.hpp"
 #include "onnx/schema.hpp"
 #include "ops/infer.hpp"
@@ -119,6 +120,8 @@ void check_attributes(const ir::Node& node) {
 }
 
 std::size_t output_count(const Site& site, const ir::Node& node, std::span<const ValueId> operands) {
+    if (const schema::Schema* definition = schema::find(node.op); definition != nullptr && definition->max_outputs == 1)
+        return 1;
     std::vector<const ir::Facts*> facts;
     facts.reserve(operands.size());
     for (const ValueId operand : operands)
@@ -152,6 +155,20 @@ Term make_custom(Site& site, const core::CustomOp& custom, ir::Node node, const 
 
 } // namespace
 
+Term::List flatten(const std::vector<detail::Part>& parts) {
+    Term::List items;
+    items.reserve(parts.size());
+    for (const detail::Part& part : parts) {
+        if (part.spread)
+            items.insert(items.end(), part.term.as_list().begin(), part.term.as_list().end());
+        else
+            items.push_back(part.term);
+        if (items.size() > max_list)
+            fail<Refusal>("a list would have more than ", max_list, " items");
+    }
+    return items;
+}
+
 std::vector<ValueId> add_node(Site& site, ir::Node node, std::vector<ValueId> operands) {
     ir::Graph& graph = site.graph;
     if (node.callee)
@@ -181,7 +198,7 @@ std::vector<ValueId> add_node(Site& site, ir::Node node, std::vector<ValueId> op
 
 Term make_node(Site& site, const detail::NewNode& spec) {
     ir::Node node{.op = spec.op.as_op()};
-    Term::List inputs = Scope::list(spec.inputs).as_list();
+    Term::List inputs = flatten(spec.inputs);
     NodeId like;
     if (!spec.like.is(Kind::absent)) {
         like = site.value(spec.like).producer;

@@ -5,6 +5,8 @@
 
 namespace reweave::matching {
 
+/// The parts, with the lists that are spread replaced by their items.
+Term::List flatten(const std::vector<detail::Part>& parts);
 /// A node of the language: numbers become constants, and one with only constant inputs is evaluated.
 Term make_node(Site& site, const detail::NewNode& node);
 /// Adds and infers a node. Gives its outputs, or the constants that they evaluate to.

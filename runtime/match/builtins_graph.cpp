@@ -5,6 +5,7 @@
 #include "ops/infer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <unordered_set>
 
@@ -178,12 +179,11 @@ Term output_list(const Site& site, const Term& term) {
 Term arithmetic(Site& site, Fn fn, std::span<const Term> operands) {
     if (std::ranges::none_of(operands, [](const Term& term) { return term.is(Kind::value); }))
         return apply_to_data(fn, operands);
-    const char* name = fn == Fn::add        ? "Add"
-                       : fn == Fn::subtract ? "Sub"
-                       : fn == Fn::multiply ? "Mul"
-                       : fn == Fn::divide   ? "Div"
-                                            : "Neg";
-    detail::NewNode node{Scope::op(name)};
+    static const std::array ops{Scope::op("Add"), Scope::op("Sub"), Scope::op("Mul"), Scope::op("Div"),
+                                Scope::op("Neg")};
+    constexpr std::array fns{Fn::add, Fn::subtract, Fn::multiply, Fn::divide, Fn::negate};
+    detail::NewNode node{ops.at(static_cast<std::size_t>(std::ranges::find(fns, fn) - fns.begin()))};
+    node.inputs.reserve(operands.size());
     for (const Term& operand : operands)
         node.inputs.push_back({operand});
     return make_node(site, node);

@@ -39,18 +39,30 @@ void Labels::label(ir::NodeId id) {
         return;
     if (labels_.size() < graph_.value_limit())
         labels_.resize(graph_.value_limit() + labels_.size() / 4, unlabelled);
-    key_.assign({node.op.index(), 0});
-    for (const ir::ValueId input : node.inputs())
+    if (node.outputs.size() != 1 || node.inputs().size() > 2) {
+        for (std::uint32_t output = 0; output < node.outputs.size(); ++output)
+            labels_[node.outputs[output].index] = look_up(node.op, output, node.inputs());
+        return;
+    }
+    const std::uint32_t op = node.op.index();
+    const StateId left = node.input(0) ? state(node.input(0)) : unlabelled;
+    const StateId right = node.input(1) ? state(node.input(1)) : unlabelled;
+    Recent& recent = recent_[mix(op, std::uint64_t{left} << 32U | right) % recent_.size()];
+    if (recent.op != op || recent.left != left || recent.right != right)
+        recent = {op, left, right, look_up(node.op, 0, node.inputs())};
+    labels_[node.outputs[0].index] = recent.result;
+}
+
+Labels::StateId Labels::look_up(ir::Op op, std::uint32_t output, std::span<const ir::ValueId> inputs) {
+    key_.assign({op.index(), output});
+    for (const ir::ValueId input : inputs)
         key_.push_back(input ? state(input) : unlabelled);
     while (key_.back() == unlabelled)
         key_.pop_back();
-    for (std::uint32_t output = 0; output < node.outputs.size(); ++output) {
-        key_[1] = output;
-        auto at = transitions_.find(key_);
-        if (at == transitions_.end())
-            at = transitions_.emplace(key_, transition(node.op, output, std::span(key_).subspan(2))).first;
-        labels_[node.outputs[output].index] = at->second;
-    }
+    auto at = transitions_.find(key_);
+    if (at == transitions_.end())
+        at = transitions_.emplace(key_, transition(op, output, std::span(key_).subspan(2))).first;
+    return at->second;
 }
 
 void Labels::label_all() {

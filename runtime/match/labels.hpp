@@ -8,6 +8,7 @@
 #include "graph/graph.hpp"
 #include "match/compiled.hpp"
 
+#include <array>
 #include <map>
 #include <unordered_map>
 
@@ -47,6 +48,7 @@ class Labels {
     [[nodiscard]] bool holds(StateId state, std::uint32_t item) const {
         return (states_[state].items[item / 64] >> (item % 64) & 1U) != 0;
     }
+    StateId look_up(ir::Op op, std::uint32_t output, std::span<const ir::ValueId> inputs);
     StateId transition(ir::Op op, std::uint32_t output, std::span<const StateId> inputs);
     [[nodiscard]] bool accepts(const Item& item, std::span<const StateId> inputs) const;
     StateId close(std::vector<std::uint32_t> pending);
@@ -64,6 +66,12 @@ class Labels {
     std::vector<State> states_;
     std::map<Bits, StateId> state_ids_;
     std::unordered_map<std::vector<std::uint32_t>, StateId, KeyHash> transitions_;
+    /// The last transitions of nodes with one output and up to two inputs, direct-mapped.
+    struct Recent {
+        std::uint32_t op = unlabelled;
+        StateId left = 0, right = 0, result = 0;
+    };
+    std::array<Recent, 512> recent_;
     std::vector<std::uint32_t> key_;
     std::vector<StateId> labels_;
     StateId leaf_ = 0, constant_ = 0;

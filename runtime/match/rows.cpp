@@ -36,23 +36,19 @@ int compare_cells(const Row& a, const Row& b) {
 } // namespace
 
 void RowStore::clear() {
-    block_ = used_ = 0;
-    if (!terms_.empty()) {
-        terms_.clear();
+    blocks_used_ = 0;
+    free_ = {};
+    terms_.clear();
+    if (!term_cells_.empty())
         term_cells_ = {}; // clearing would cost as much as it ever held
-    }
 }
 
-void* RowStore::allocate_bytes(std::size_t size) {
-    const std::size_t words = (size + 7) / 8;
-    while (block_ < blocks_.size() && used_ + words > blocks_[block_].size()) {
-        ++block_;
-        used_ = 0;
-    }
-    if (block_ == blocks_.size())
-        blocks_.emplace_back(std::max(words, std::size_t{512} << std::min<std::size_t>(block_, 8)));
-    used_ += words;
-    return blocks_[block_].data() + used_ - words;
+void RowStore::next_block(std::size_t words) {
+    while (blocks_used_ < blocks_.size() && blocks_[blocks_used_].size() < words)
+        ++blocks_used_;
+    if (blocks_used_ == blocks_.size())
+        blocks_.emplace_back(std::max(words, std::size_t{512} << std::min<std::size_t>(blocks_used_, 8)));
+    free_ = blocks_[blocks_used_++];
 }
 
 Cell RowStore::cell(const Term& term) {
@@ -60,6 +56,13 @@ Cell RowStore::cell(const Term& term) {
         return absent_cell;
     if (term.is(Term::Kind::value))
         return cell(ir::ValueId{term.as_value()});
+    for (std::size_t i = 0; i < small_set; ++i) {
+        if (i == terms_.size())
+            terms_.push_back(term);
+        else if (terms_[i] != term)
+            continue;
+        return pooled + static_cast<Cell>(i);
+    }
     const std::uint64_t hash = term.hash();
     for (auto [at, end] = term_cells_.equal_range(hash); at != end; ++at)
         if (terms_[at->second - pooled] == term)
@@ -220,7 +223,8 @@ Rows RowStore::join(Rows a, Rows b) {
 
 std::vector<ir::NodeId> RowStore::nodes(const Trail* trail) {
     std::vector<ir::NodeId> found;
-    std::vector<const Trail*> pending;
+    found.reserve(small_set);
+    std::vector<const Trail*>& pending = trails_;
     ++visit_;
     while (trail != nullptr || !pending.empty()) {
         if (trail == nullptr) {

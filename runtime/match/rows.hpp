@@ -77,7 +77,11 @@ class RowStore {
 
     template <class T> std::span<T> allocate(std::size_t count) {
         static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 8);
-        T* start = static_cast<T*>(allocate_bytes(count * sizeof(T)));
+        const std::size_t words = (count * sizeof(T) + 7) / 8;
+        if (free_.size() < words)
+            next_block(words);
+        T* start = static_cast<T*>(static_cast<void*>(free_.data()));
+        free_ = free_.subspan(words);
         std::uninitialized_value_construct_n(start, count);
         return {start, count};
     }
@@ -85,15 +89,19 @@ class RowStore {
   private:
     static constexpr Cell pooled = 0x80000000;
 
-    void* allocate_bytes(std::size_t size);
+    void next_block(std::size_t words);
     const Trail* combine(const Trail* a, const Trail* b);
     Rows link(std::span<const Row> own, std::uint64_t assigned, Rows rest, const Trail* via);
     void join_by_key(std::span<const Row> a, std::span<const Row> b, Slot key, std::vector<Row>& out);
 
     std::vector<std::vector<std::uint64_t>> blocks_;
-    std::size_t block_ = 0, used_ = 0;
+    std::size_t blocks_used_ = 0;
+    std::span<std::uint64_t> free_;
+    /// The first few are found by looking through them, the others by hash.
     std::vector<Term> terms_;
     std::unordered_multimap<std::uint64_t, Cell> term_cells_;
+    /// For walking trails.
+    std::vector<const Trail*> trails_;
     std::uint32_t visit_ = 0;
 };
 

@@ -41,16 +41,7 @@ Term Scope::op(std::string_view name, std::string_view domain) {
 }
 
 Term Scope::list(const std::vector<Part>& parts) {
-    Term::List items;
-    for (const Part& part : parts) {
-        if (part.spread)
-            items.insert(items.end(), part.term.as_list().begin(), part.term.as_list().end());
-        else
-            items.push_back(part.term);
-        if (items.size() > matching::max_list)
-            fail<matching::Refusal>("a list would have more than ", matching::max_list, " items");
-    }
-    return Term::list(std::move(items));
+    return Term::list(matching::flatten(parts));
 }
 
 Term Scope::otherwise(const Term& first, const Thunk& second) {

@@ -1,5 +1,7 @@
 #include "rewrite/editor.hpp"
 
+#include "graph/unused.hpp"
+
 #include <algorithm>
 #include <utility>
 
@@ -63,22 +65,7 @@ void Editor::prune_captures(NodeId node) {
 }
 
 void Editor::collect() {
-    while (!doubtful_.empty()) { // only a removal adds to it, and each node is removed once
-        const ValueId id = doubtful_.back();
-        doubtful_.pop_back();
-        if (!id || graph_[id].is_used())
-            continue;
-        ir::Value& value = graph_[id];
-        if (value.kind == ir::Value::Kind::constant)
-            value.facts.constant = {};
-        if (!value.producer || graph_[value.producer].removed)
-            continue;
-        const ir::Node& node = graph_[value.producer];
-        if (std::ranges::none_of(node.outputs, [&](ValueId output) { return graph_[output].is_used(); })) {
-            doubtful_.insert(doubtful_.end(), node.operands.begin(), node.operands.end());
-            graph_.remove(value.producer);
-        }
-    }
+    ir::remove_unused(graph_, doubtful_);
 }
 
 void Editor::mark_stale(NodeId node) {

@@ -1,6 +1,6 @@
 // A sweep visits the nodes in dependency order and labels each as it arrives, so the labels below a
 // root are always current. The nodes that a rewrite makes are visited next, and their users come
-// later in the same sweep. Sweeps repeat until one changes nothing; most models take two or three.
+// later in the same sweep. Sweeps repeat until no more can change; most models take two or three.
 #include "rewrite/engine.hpp"
 
 #include "ops/infer.hpp"
@@ -64,11 +64,12 @@ class Run {
 
     void settle() {
         graph_.remove_dead();
-        for (sweep_ = 0; sweep_ == 0 || changed_; ++sweep_) {
+        for (sweep_ = 0; sweep_ == 0 || (changed_ && has_near_miss_); ++sweep_) {
             // Only a rule that looks at uses, or at several roots, needs another sweep for each step.
             if (sweep_ > 100 + 4'000'000 / (size_ + 100))
                 never_settles();
             changed_ = false;
+            has_near_miss_ = job_.options.simplify;
             held_.clear();
             sweep();
         }
@@ -93,9 +94,12 @@ class Run {
                 searches_[i].labels.label_all();
         simplifier_.start_sweep();
         const std::vector<NodeId> order = graph_.order();
+        std::size_t next_note = 0;
         for (std::size_t i = 0; i < order.size(); ++i) {
-            if (job_.options.progress && i % 256 == 255)
+            if (job_.options.progress && i == next_note) {
+                next_note += std::max<std::size_t>(64, order.size() / 64);
                 job_.options.progress(cat("rewriting: sweep ", sweep_ + 1, ", node ", i, " of ", order.size()));
+            }
             pending_.push_back(order[i]);
             while (!pending_.empty()) {
                 const NodeId id = pending_.back();
@@ -161,13 +165,15 @@ class Run {
     /// After one rule has fired, a root that survives is still open to the `once` rules.
     void try_rules(std::size_t set_index, NodeId id, ValueId root, bool& fired) {
         ActiveSet& set = job_.sets[set_index];
-        for (const std::uint32_t entry : searches_[set_index].labels.entries_at(root)) {
+        const std::span<const std::uint32_t> entries = searches_[set_index].labels.entries_at(root);
+        for (const std::uint32_t entry : entries) {
             if (graph_[id].removed || !graph_[root].is_used())
-                return;
+                break;
             const core::Rule& rule = set.setting.rules->program.rules[set.rules[entry]];
             if (rule.once ? is_first_visit(id) : !fired)
                 fired |= try_rule(set_index, entry, id, root);
         }
+        has_near_miss_ |= !entries.empty() && (!graph_[id].removed || set.has_several_roots);
     }
 
     bool try_rule(std::size_t set_index, std::uint32_t entry, NodeId id, ValueId root) {
@@ -254,6 +260,9 @@ class Run {
     std::uint32_t first_limit_;
     std::size_t size_, sweep_ = 0, rewrites_ = 0;
     bool changed_ = false;
+    /// Whether a node is left at which the automaton saw a possible match. If none is, another sweep
+    /// would find nothing: a rewrite at one root changes the structure only of nodes not yet visited.
+    bool has_near_miss_ = false;
 };
 
 ActiveSet activate(const matching::Compiled& rules, const ir::Model& model, const Options& options,

@@ -55,7 +55,8 @@ class Rebuilds {
     explicit Rebuilds(const Site& site) : site_(site), graph_(site.graph) {}
 
     bool operator()(ValueId result, ValueId root) {
-        pending_.assign(1, {result, root});
+        if (result != root && !same(result, root))
+            return false;
         while (!pending_.empty()) { // each pair of nodes is opened once
             const auto [made, old] = pending_.back();
             pending_.pop_back();
@@ -175,11 +176,28 @@ bool is_heavy(const ir::Node& node) {
     return mapping == ops::Mapping::many_to_many || node.callee || !node.bodies.empty();
 }
 
-Objection repeats_no_work(const Site& site, Values results, Values read, std::span<const NodeId> added) {
+/// The usual case: only the match uses its inner nodes, so each one either dies or serves the replacement.
+bool is_self_contained(const Site& site, std::span<const NodeId> matched) {
+    const ir::Graph& graph = site.graph;
+    const auto is_inside = [&](ir::Use use) {
+        return site.is_new(use.node) || std::ranges::binary_search(matched, use.node);
+    };
+    const auto is_private = [&](ValueId value) {
+        return value == site.roots[0] ||
+               (!graph[value].is_output() && std::ranges::all_of(graph[value].uses, is_inside));
+    };
+    return site.roots.size() == 1 && std::ranges::all_of(matched, [&](NodeId id) {
+               return ops::is_pure(graph, id) && std::ranges::all_of(graph[id].outputs, is_private);
+           });
+}
+
+Objection repeats_no_work(const Site& site, Values results, std::span<const NodeId> added) {
     const ir::Graph& graph = site.graph;
     const std::vector<NodeId> matched = site.matched();
+    if (is_self_contained(site, matched))
+        return {};
     const std::set<NodeId> dying = dying_nodes(site, results);
-    std::vector<NodeId> kept = matching::cone(graph, read, matched);
+    std::vector<NodeId> kept = matching::cone(graph, old_values_read(site, results, added), matched);
     std::ranges::sort(kept);
     const bool adds_heavy = std::ranges::any_of(added, [&](NodeId id) { return is_heavy(graph[id]); });
     for (const NodeId id : matched) {
@@ -227,11 +245,10 @@ Attempt check_guarantees(Site& site, std::vector<ValueId> results) {
     if (objection.empty() && changes_nothing(site, results))
         return {Attempt::Status::unchanged};
     if (!added.empty() || results.size() > 1) {
-        const std::vector<ValueId> read = old_values_read(site, results, added);
         if (objection.empty() && results.size() > 1)
-            objection = makes_no_cycle(site, read);
+            objection = makes_no_cycle(site, old_values_read(site, results, added));
         if (objection.empty())
-            objection = repeats_no_work(site, results, read, added);
+            objection = repeats_no_work(site, results, added);
         if (objection.empty())
             objection = fits_opset(site.graph, added, site.setting.opset);
     }
