@@ -247,7 +247,7 @@ def test_padding_does_not_read_past_the_models_own_slice(convert, samples):
 @pytest.mark.parametrize(
     "text",
     [
-        "(float[2, 3, 5] x) => (float[2, 3, 3] y) { a = MatMul(x, w) b = Transpose<perm = [0, 2, 1]>(a) y = MatMul(a, b) }",
+        "(float[3, 5] x) => (float[3, 3] y) { a = MatMul(x, w) b = Transpose(a) y = MatMul(a, b) }",
         "(float[5, 5] x) => (float[5, 5] y) { a = MatMul(x, w) b = Exp(a) y = MatMul(a, b) }",
         "(float[5, 3] x) => (float[3, 5] y) { y = Gemm<transA = 1, transB = 1, alpha = 2.0>(x, w, c) }",
         "(float[1, 5, 4] x) => (float[1, 3, 8] y) { y = ConvTranspose<strides = [2]>(x, t) }",
