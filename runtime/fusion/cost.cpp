@@ -144,6 +144,24 @@ double weight_bytes(const Plan& plan, const Stage& stage) {
     return 4.0 * winograd_size(window.kernel, window.tile, anchor.shape).points * weights.shape[2] * weights.shape[3];
 }
 
+Int depth_passes(const Plan& plan, const Stage& stage) {
+    if (!plan.has_weights(stage) || !plan.program[stage.anchor].window.tile.empty())
+        return 1;
+    const Primitive& anchor = plan.program[stage.anchor];
+    const Dims& weights = plan.program[anchor.operands[1]].shape;
+    Dims counts = anchor.window.kernel;
+    counts.push_back(weights[weights.size() - 2]);
+    const Int depth = product(counts), comfortable = std::max<Int>(plan.options.machine.l2 / 1024, 1);
+    if (2 * depth <= 3 * comfortable || weights.back() != anchor.columns() || anchor.size() < 16 * anchor.columns())
+        return 1;
+    const Int outermost = *std::find_if(counts.begin(), counts.end(), [](Int count) { return count > 1; });
+    const Int least = std::min(outermost, ceil_div(depth, comfortable));
+    for (Int passes = least; passes <= 2 * least; ++passes)
+        if (outermost % passes == 0)
+            return passes;
+    return 1;
+}
+
 Int winograd_batch(const Machine& machine, Int tiles, Int points, Int channels, Int columns) {
     const Int weights = 4 * points * channels * columns;
     const Int each = 4 * points * (channels + columns);

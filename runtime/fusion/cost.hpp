@@ -29,6 +29,10 @@ StageCycles stage_cycles(const Plan& plan, const Stage& stage);
 /// The bytes of a contraction's second operand that each of its lines reads.
 double weight_bytes(const Plan& plan, const Stage& stage);
 
+/// Into how many equal passes a direct contraction cuts the outermost axis of its sum, so that
+/// what one pass reads stays in the cache.
+Int depth_passes(const Plan& plan, const Stage& stage);
+
 /// The Winograd tile that is cheapest for `channels` to `output`; empty if the direct form is.
 Dims choose_winograd(const Machine& machine, const Window& window, Int channels, const Dims& output);
 /// How many of `tiles` to transform at once.

@@ -3,6 +3,7 @@
 #include "fusion/lowering.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace reweave::fusion {
 namespace {

@@ -4,6 +4,7 @@
 #include "ops/evaluate.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace reweave::fusion {
 namespace {

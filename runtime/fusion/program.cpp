@@ -50,7 +50,9 @@ TensorId Program::add(Primitive primitive) {
 }
 
 TensorId Program::constant(Tensor tensor) {
-    return add({.kind = Kind::constant, .dtype = tensor.dtype(), .shape = tensor.shape(), .constant = tensor});
+    Primitive primitive{.kind = Kind::constant, .dtype = tensor.dtype(), .shape = tensor.shape()};
+    primitive.constant = std::move(tensor);
+    return add(std::move(primitive));
 }
 
 TensorId Program::unshaped(TensorId id) const {

@@ -86,8 +86,10 @@ Int group_count(const Plan& plan, const Stage& stage) {
 struct LineCost {
     Rows rows;
     StageCycles cycles;
-    double weights = 0, inputs = 0, output = 0, pixels = 1;
+    /// Bytes. `sides` are the inputs of which a task reads only its own columns.
+    double weights = 0, inputs = 0, sides = 0, output = 0, pixels = 1;
     bool contraction = false, winograd = false;
+    Int depth_passes = 1;
 };
 
 class Estimator {
@@ -102,12 +104,14 @@ class Estimator {
             const Primitive& root = plan.program[stage.root];
             cost.output = root.bytes() / lines;
             cost.contraction = cost.weights > 0;
+            cost.depth_passes = depth_passes(plan, stage);
             cost.winograd = cost.contraction && !plan.program[stage.anchor].window.tile.empty();
             if (cost.contraction)
                 cost.pixels = root.size() / lines / plan.program[stage.anchor].columns();
             for (const TensorId input : stage.inputs)
                 if (plan.program[input].kind != Kind::constant && (i == 0 || input != stages[i - 1].root))
-                    cost.inputs += plan.program[input].bytes() / lines;
+                    (cost.contraction && input == stage.operands[0].home ? cost.inputs : cost.sides) +=
+                        plan.program[input].bytes() / lines;
             costs_.push_back(cost);
         }
     }
@@ -123,7 +127,7 @@ class Estimator {
             counts[i] = count + (has_halo && i + 1 < costs_.size() ? (cost.rows.granule - 1) / 2.0 : 0);
             weights += cost.weights * part(i, share);
             bands_held += i + 1 < costs_.size() ? counts[i] / bands * cost.output * part(i, share) : 0;
-            outside += counts[i] * cost.inputs;
+            outside += counts[i] * (cost.inputs + cost.sides * part(i, share));
             count = counts[i] * cost.rows.input / cost.rows.output +
                     (has_halo ? std::max<Int>(0, cost.rows.reach - cost.rows.stride) : 0);
         }
@@ -148,8 +152,11 @@ class Estimator {
             const double passes = cost.contraction && !cost.winograd && own_weights > machine_.l2 / 4.0
                                       ? cost.output * part(i, share) / cost.pixels / (8 * machine_.lanes)
                                       : (i > 0 ? 2 : 0);
+            const double partial_sums = counts[i] * cost.output * part(i, share);
+            const double resident =
+                cost.depth_passes == 1 ? buffers : bands_held + (read / cost.depth_passes + partial_sums) / bands;
             total +=
-                traffic_cycles(machine_, read * passes, buffers * 1.25) - traffic_cycles(machine_, read * passes, 0);
+                traffic_cycles(machine_, read * passes, resident * 1.25) - traffic_cycles(machine_, read * passes, 0);
         }
         return total;
     }

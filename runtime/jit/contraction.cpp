@@ -2,12 +2,15 @@
 //
 // The columns are cut into panels and the pixels into tiles. A run's last tile moves back to
 // overlap the one before, so there is one shape of tile, and a second only for a narrow last panel.
-// While a panel of weights is in use, the tiles share out the fetching of the next.
+// While a panel of weights is in use, the tiles share out the fetching of the next. A very deep
+// sum is taken in several passes, with the partial sums in the thread's own memory.
 #include "fusion/cost.hpp"
 #include "fusion/schedule.hpp"
 #include "jit/emitter.hpp"
 #include "jit/tile.hpp"
 #include "jit/weights.hpp"
+
+#include <algorithm>
 
 namespace reweave::jit {
 namespace {
@@ -41,6 +44,12 @@ class ContractionGenerator {
                         group_ = e_.variable(group, groups_);
                         emit_block(Builder::integer(0), Builder::integer(columns_));
                     });
+        } else if (passes_ > 1) {
+            partial_sums_ = e_.scratch(4 * ceil_div(e_.stage.columns, panel_) * most_tiles() * rows_ * panel_);
+            b_.loop(Builder::integer(0), Builder::integer(passes_), 1, [&](const Value& pass) {
+                pass_ = e_.variable(pass, passes_);
+                emit_block(Builder::parameter(2), Builder::parameter(3));
+            });
         } else {
             emit_block(Builder::parameter(2), Builder::parameter(3));
         }
@@ -67,7 +76,18 @@ class ContractionGenerator {
         depths_.push_back({weights_[depth_axis], strides.back(), weight_strides_[depth_axis]});
         for (const Depth& depth : depths_)
             steps_ *= depth.count;
+        passes_ = fusion::depth_passes(e_.plan, e_.stage);
+        if (passes_ > 1) {
+            Depth& outermost =
+                *std::find_if(depths_.begin(), depths_.end(), [](const Depth& depth) { return depth.count > 1; });
+            outermost.count /= passes_;
+            pass_step_ = {passes_, outermost.count * outermost.left, outermost.count * outermost.right};
+        }
     }
+
+    [[nodiscard]] Int band_pixels() const { return e_.stage.band * (pixels_ / e_.stage.lines); }
+    /// In one call, which may begin and end within runs.
+    [[nodiscard]] Int most_tiles() const { return band_pixels() / rows_ + band_pixels() / runs_.length + 2; }
 
     /// Weights that stay in the cache let the tiles go outside, where memory is read in order.
     [[nodiscard]] bool weights_stay() const { return 4 * steps_ * columns_ <= e_.plan.options.machine.l2 / 8; }
@@ -127,26 +147,55 @@ class ContractionGenerator {
                 [&](const Value& number) { body(number, e_.variable(b_.add(place.first, number), runs_.length)); });
     }
 
-    void fetch_ahead(TileProduct& product, const Place& place) {
-        const Int pixels = e_.stage.band * (pixels_ / e_.stage.lines);
+    void fetch_ahead(TileProduct& product, const Place& place, const Panel& panel) {
+        const Int pixels = band_pixels(), size = panel_stride_ / passes_;
         const Int run = std::min(pixels, runs_.length);
         const Int tiles = ceil_div(pixels, run) * ceil_div(run, rows_);
         product.ahead_rate = static_cast<double>(panel_) / static_cast<double>(tiles);
         // A panel that is used once, or would crowd the cache, is fetched just before its use.
-        if (tiles == 1 || 4 * panel_stride_ > e_.plan.options.machine.l2 / 3) {
+        if (tiles == 1 || 4 * size > e_.plan.options.machine.l2 / 3) {
             product.ahead_rate = tiles == 1 ? product.ahead_rate : 0;
             product.ahead = b_.offset(product.right, 1024);
             return;
         }
-        product.ahead = b_.offset(product.right, b_.add(b_.mul(place.ordinal, panel_stride_ / tiles), panel_stride_));
+        Value next = Builder::integer(panel_stride_);
+        if (passes_ > 1) // the last panel is followed by the first one's next pass
+            next = b_.select(b_.compare("slt", e_.value((panel.number + 1) * panel_), Builder::parameter(3)), next,
+                             b_.add(b_.mul(panels_before(panel), -panel_stride_), size));
+        product.ahead = b_.offset(product.right, b_.add(b_.mul(place.ordinal, size / tiles), next));
+    }
+
+    /// In this call.
+    Value panels_before(const Panel& panel) {
+        return b_.sub(e_.value(panel.number), b_.div(Builder::parameter(2), panel_));
+    }
+
+    /// Adds one pass to a tile's partial sums, and gives them to `finish` after the last.
+    void emit_pass(TileProduct product, const Place& place, const Panel& panel,
+                   const std::function<void(const Values&)>& finish) {
+        const Value tile = b_.add(b_.mul(panels_before(panel), most_tiles()), place.ordinal);
+        const Value held = b_.offset(partial_sums_, b_.mul(tile, rows_ * panel_));
+        const Value pass = e_.value(pass_), last = Builder::integer(passes_ - 1);
+        const Int count = rows_ * static_cast<Int>(product.vectors.size());
+        const auto keep = [&](const Values& sums) {
+            for (Int i = 0; i < count; ++i)
+                b_.store(sums[i], b_.offset(held, i * e_.width));
+        };
+        b_.when(b_.compare("eq", pass, Builder::integer(0)),
+                [&] { keep(Values(count, b_.splat(Builder::real(0), e_.width))); });
+        for (Int i = 0; i < count; ++i)
+            product.initial.push_back(b_.load(b_.offset(held, i * e_.width), {DType::f32, e_.width}));
+        const Values sums = multiply_tile(b_, std::move(product));
+        b_.when(b_.compare("slt", pass, last), [&] { keep(sums); });
+        b_.when(b_.compare("eq", pass, last), [&] { finish(sums); });
     }
 
     void emit_tile(const Place& place, const Panel& panel) {
         const Index first = e_.variable(place.first, runs_.length - rows_ + 1);
         const Index left = fusion::dot(place.outer, runs_.input_steps) + first * runs_.stride +
-                           group_ * (depths_.back().count * depths_.back().left);
-        const Index right =
-            fusion::dot(place.outer, runs_.weight_steps) + panel.number * panel_stride_ + group_ * weight_strides_[0];
+                           pass_ * pass_step_.left + group_ * (depths_.back().count * depths_.back().left);
+        const Index right = fusion::dot(place.outer, runs_.weight_steps) + panel.number * panel_stride_ +
+                            pass_ * pass_step_.right + group_ * weight_strides_[0];
         const Dims vectors = vectors_of(panel.columns, e_.width);
         TileProduct product{b_.offset(e_.operand(0), e_.value(left)),
                             b_.offset(packed_ ? b_.argument(weights_slot) : e_.operand(1), e_.value(right)),
@@ -155,15 +204,20 @@ class ContractionGenerator {
                             packed_ ? Dims(vectors.size(), e_.width) : vectors,
                             depths_};
         if (packed_ && !weights_stay())
-            fetch_ahead(product, place);
+            fetch_ahead(product, place, panel);
         const Index column = panel.number * panel_;
-        if (e_.stage.root == e_.stage.anchor || anchor_.bytes() > e_.plan.options.machine.l2 / 8) {
+        const auto finish = [&](const Values& sums) { emit_epilogue(place, first, column, vectors, sums); };
+        if (passes_ > 1) {
+            emit_pass(std::move(product), place, panel, finish);
+            return;
+        }
+        if (anchor_.bytes() > e_.plan.options.machine.l2 / 8) {
             for_rows(place, [&](const Value&, const Index& row) {
                 for (Int offset = 0; offset < panel.columns; offset += 16)
                     e_.anticipate(coordinates(place, row, column + offset));
             });
         }
-        emit_epilogue(place, first, column, vectors, multiply_tile(b_, product));
+        finish(multiply_tile(b_, std::move(product)));
     }
 
     void emit_epilogue(const Place& place, const Index& first, const Index& column, const Dims& vectors,
@@ -200,8 +254,10 @@ class ContractionGenerator {
     Dims weight_strides_;
     Int panel_stride_;
     std::vector<Depth> depths_;
-    Int steps_ = 1;
-    Index group_;
+    Int steps_ = 1, passes_ = 1;
+    Depth pass_step_{};
+    Index group_, pass_;
+    Value partial_sums_;
 };
 
 } // namespace

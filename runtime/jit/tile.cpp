@@ -94,8 +94,8 @@ class TileGenerator {
 
 Values multiply_tile(Builder& builder, TileProduct product) {
     product.depths = merged(product.depths);
-    Values state;
-    for (Int row = 0; row < product.rows; ++row)
+    Values state = product.initial;
+    for (Int row = 0; product.initial.empty() && row < product.rows; ++row)
         for (const Int lanes : product.vectors)
             state.push_back(builder.splat(Builder::real(0), lanes));
     const std::size_t accumulators = state.size();

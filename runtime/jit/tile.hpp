@@ -23,6 +23,8 @@ struct TileProduct {
     /// Where to start fetching weights that are needed later, and how many floats for each step.
     Value ahead;
     double ahead_rate = 0;
+    /// The sums so far, row by row; none for zeros.
+    Values initial;
 };
 
 /// The accumulators, row by row.

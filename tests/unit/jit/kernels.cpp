@@ -214,6 +214,17 @@ TEST_CASE("Winograd in a chain of bands is right at every width, and exact numer
     CHECK_FALSE(uses_winograd(compare(net, {fusion::host_machine(2), Fusion::full, Numerics::exact}, expected)));
 }
 
+TEST_CASE("a deep sum is taken in passes") {
+    Net net;
+    net.output(net.op("Relu", {net.op("MatMul", {net.input({3, 23, 120}), net.weights({120, 77})})}));
+    net.output(net.conv(net.input({2, 12, 9, 13}), 50, {3, 3}, 2));
+    const std::vector<Tensor> expected = ops::evaluate(net.model.graph, net.feeds);
+    for (fusion::Machine machine : machines(2)) {
+        machine.l2 = 32 << 10;
+        compare(net, {machine}, expected);
+    }
+}
+
 TEST_CASE("the vector approximations are accurate to a few units in the last place, everywhere") {
     constexpr float infinity = std::numeric_limits<float>::infinity();
     std::vector<float> points{0,     infinity, -infinity, std::nanf(""), 1e-30F, -1e-12F,
