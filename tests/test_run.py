@@ -63,7 +63,8 @@ COMPILED = {
         {"scale": (48,), "w": (48, 48)},
     ),
     "upsampling": (
-        """(float[1, 4, 5, 6] x) => (float[1, 2, 60, 72] y) <float[4] twice = {1, 1, 2, 2}, float[4] more = {1, 1, 1.5, 1.5}> {
+        """(float[1, 4, 5, 6] x) => (float[1, 2, 60, 72] y)
+            <float[4] twice = {1, 1, 2, 2}, float[4] more = {1, 1, 1.5, 1.5}> {
             a = ConvTranspose<strides = [2, 2], group = 2>(x, w)
             b = InstanceNormalization(a, scale, bias)
             c = Resize<mode = "linear">(b, , more)

@@ -74,7 +74,7 @@ Value Builder::pure(Type type, const std::string& instruction, std::size_t depth
     for (std::size_t scope = depth; scope < scopes_.size(); ++scope)
         if (const auto found = scopes_[scope].known.find(instruction); found != scopes_[scope].known.end())
             return found->second;
-    const Value result = fresh(type, type.lanes > 1 ? scopes_.size() - 1 : depth);
+    Value result = fresh(type, type.lanes > 1 ? scopes_.size() - 1 : depth);
     Scope& scope = scopes_[result.depth];
     blocks_[scope.block].text.append("  ").append(result.name).append(" = ").append(instruction).append("\n");
     scope.known.emplace(instruction, result);

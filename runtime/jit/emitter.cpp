@@ -135,8 +135,8 @@ Value Emitter::address(TensorId id, const Value& start, const Coordinates& at) {
         single.terms = {term};
         (lanes_of(single) > 1 ? varying : same).terms.push_back(term);
     }
-    const Value first = builder.offset(same.terms.empty() ? start : builder.offset(start, value(same), element),
-                                       flat.constant, element);
+    Value first = builder.offset(same.terms.empty() ? start : builder.offset(start, value(same), element),
+                                 flat.constant, element);
     const Int lanes = lanes_of(varying);
     if (lanes == 1 || varying == lane(lanes))
         return first;
