@@ -15,7 +15,7 @@ namespace reweave::view {
 namespace {
 
 constexpr std::size_t most_boxes = 20000, band_boxes = 200, crossings_per_band = 1000;
-constexpr double margin = 16, band_gap = 24, cell_width = 6.7, title_cell_width = 7.9;
+constexpr double longest_curve = 1500, margin = 16, band_gap = 24, cell_width = 6.7, title_cell_width = 7.9;
 
 using Numbers = std::vector<std::size_t>;
 
@@ -73,6 +73,9 @@ Numbers cut_into_bands(const Numbers& rank, const std::vector<Edge>& edges) {
 std::vector<Point> direct_curve(const Frame& from, const Frame& to) {
     const Point start{from.corner.x + from.size.x / 2, from.corner.y + from.size.y};
     const Point end{to.corner.x + to.size.x / 2, to.corner.y};
+    // Many curves down the whole model would hide it, and slow the page. Only their ends are drawn.
+    if (const Point side{to.corner.x, to.corner.y + to.size.y / 2}; end.y - start.y > longest_curve)
+        return {{side.x - 18, side.y - 40}, {side.x - 18, side.y - 10}, {side.x - 18, side.y}, side};
     return {start, {start.x, start.y + 80}, {end.x, end.y - 80}, end};
 }
 
@@ -144,16 +147,15 @@ class Bands {
         }
     }
 
-    /// Each band goes below the last, shifted so that the median edge between them runs straight down.
+    /// Each band goes below the last, shifted so that the shortest edge between them runs straight down.
     void stack() {
         double left = 0, right = 0, bottom = margin - band_gap;
         for (std::size_t i = 0; i < bands_.size(); ++i) {
-            std::vector<double> shifts;
-            for (const std::size_t point : bands_[i].entries)
-                shifts.push_back(bands_[i - 1].origin.x + drawings_[i - 1].centres[point].x -
-                                 drawings_[i].centres[point].x);
-            std::ranges::sort(shifts);
-            const Point origin = bands_[i].origin = {shifts.empty() ? 0 : shifts[shifts.size() / 2], bottom + band_gap};
+            Point& origin = bands_[i].origin = {0, bottom + band_gap};
+            if (!bands_[i].entries.empty()) {
+                const std::size_t point = bands_[i].entries[0];
+                origin.x = bands_[i - 1].origin.x + drawings_[i - 1].centres[point].x - drawings_[i].centres[point].x;
+            }
             left = std::min(left, origin.x);
             right = std::max(right, origin.x + drawings_[i].size.x);
             bottom = origin.y + drawings_[i].size.y;

@@ -14,7 +14,7 @@ struct Route {
     Edge edge;
     /// A start, then three points for each cubic Bézier segment.
     std::vector<Point> points;
-    /// It was left out of the layout, and may pass behind boxes.
+    /// It was left out of the layout, so it may pass behind boxes, or be only the end of the edge.
     bool direct = false;
 };
 
