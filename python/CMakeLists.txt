@@ -34,10 +34,12 @@ install(CODE [[
   file(GET_RUNTIME_DEPENDENCIES MODULES "$<TARGET_FILE:reweave_python>" RESOLVED_DEPENDENCIES_VAR needed
        DIRECTORIES "$<TARGET_FILE_DIR:ONNX::onnx>" "$<TARGET_FILE_DIR:protobuf::libprotobuf>" "${llvm}"
        CONFLICTING_DEPENDENCIES_PREFIX ambiguous PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
-  foreach(name IN LISTS ambiguous_FILENAMES)
-    list(GET ambiguous_${name} 0 first)
-    list(APPEND needed "${first}")
+  foreach(name IN LISTS ambiguous_FILENAMES) # the system may have an older one too
+    list(APPEND needed ${ambiguous_${name}})
   endforeach()
+  # The search prefers the system's C++ runtime to the newer one that these libraries were built with.
+  file(GLOB runtime "$<TARGET_FILE_DIR:ONNX::onnx>/libstdc++.so.6" "$<TARGET_FILE_DIR:ONNX::onnx>/libgcc_s.so.1")
+  list(APPEND needed ${runtime})
   list(FILTER needed EXCLUDE REGEX "^/(usr/)?lib(64)?/|/libreweave_[a-z]+\\.so$")
   foreach(library IN LISTS needed)
     cmake_path(GET library FILENAME name)

@@ -4,7 +4,12 @@ smaller = reweave.optimize("model.onnx", rules="my.rules")
 outputs = reweave.Session(smaller, threads=2).run(None, {"x": x})
 """
 
-from ._native import CompileError, Error, InternalError, Unsupported
+try:  # first, so that the bundled C++ library is loaded before NumPy asks for the system's
+    from ._native import CompileError, Error, InternalError, Unsupported
+except ImportError as error:
+    if "libstdc++" in str(error):
+        error.add_note("An older libstdc++ is loaded already: import reweave before numpy, onnx and the like.")
+    raise
 from ._native import version as __version__
 from ._rewriting import Match, match, optimize, view, why
 from ._session import Port, Session

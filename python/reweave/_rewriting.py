@@ -76,7 +76,7 @@ def optimize(
     serialized = loaded.serialize()
     if len(serialized) > _LARGEST_MESSAGE:
         raise _native.Error("the result is over 2 GB, which a ModelProto cannot hold; pass output='name.onnx'")
-    return onnx.ModelProto.FromString(serialized)
+    return onnx.load_model_from_string(serialized)
 
 
 def match(
