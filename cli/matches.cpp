@@ -89,7 +89,7 @@ Json to_json(const Matches& matches) {
     Json why = Json::object();
     for (const auto& [name, reason] : matches.reasons)
         why.set(name, reason);
-    return matches.reasons.empty() ? json : json.set("why", std::move(why));
+    return matches.reasons.empty() ? json : json.set("why", why);
 }
 
 void print_matches(const std::vector<Found>& found) {
