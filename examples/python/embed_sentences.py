@@ -15,7 +15,8 @@ import reweave  # first: see docs/python.md
 
 # isort: split
 import numpy as np
-import onnxruntimefrom huggingface_hub import hf_hub_download
+import onnxruntime
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from tokenizers import Padding, Tokenizer
 
