@@ -4,6 +4,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace reweave::view {
 namespace {
@@ -89,7 +90,7 @@ void add_tag(Box& box, const std::string& tag) {
 
 /// Exporters' names differ at the end, and operators and types at the start.
 std::string shorten(std::string_view raw, bool keep_end) {
-    const std::string text = printable(raw);
+    std::string text = printable(raw);
     std::vector<std::size_t> starts;
     for (std::size_t at = 0; at < text.size(); at += utf8_length(std::string_view(text).substr(at)))
         starts.push_back(at);
