@@ -11,6 +11,9 @@ from measure import REWEAVE, ROOT, WORK, command, print_table
 from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
 
 RULES = ROOT / "bench/throughput.rules"
+# Most rules of a real set do not fire on a given node. Each of these says op(op(x)) = op(x), or = x.
+IDEMPOTENT = ("Abs", "Ceil", "Floor", "Round", "Sign", "Identity")
+INVOLUTIONS = ("Neg", "Not", "Reciprocal", "BitwiseNot")
 BLOCKS = 2_000
 NODES_IN, NODES_OUT = 15, 12
 
@@ -32,7 +35,15 @@ def chain(blocks: int) -> Path:
     return path
 
 
-def onnxscript_ms(path: Path) -> float:
+def more_rules() -> Path:
+    lines = [f"rule {op.lower()}_twice: {op}(r @ {op}(_)) => r;" for op in IDEMPOTENT]
+    lines += [f"rule {op.lower()}_cancels: {op}({op}(x)) => x;" for op in INVOLUTIONS]
+    path = WORK / "more.rules"
+    path.write_text("\n".join([RULES.read_text(), *lines]))
+    return path
+
+
+def onnxscript_ms(path: Path, more: bool) -> float:
     """Like `rewrite_ms`, without loading and saving."""
     from onnxscript import ir
     from onnxscript.rewriter import pattern
@@ -40,11 +51,18 @@ def onnxscript_ms(path: Path) -> float:
     def merged(op: Any, x: Any, p: Any, q: Any) -> Any:
         return op.Transpose(x, perm=[p.as_ints()[axis] for axis in q.as_ints()])
 
+    def twice(name: str, result: str) -> Any:
+        return pattern.RewriteRule(
+            lambda op, x: getattr(op, name)(getattr(op, name)(x)), lambda op, x: getattr(op, result)(x)
+        )
+
     rules = [
-        pattern.RewriteRule(lambda op, x: op.Relu(op.Relu(x)), lambda op, x: op.Relu(x)),
+        twice("Relu", "Relu"),
         pattern.RewriteRule(lambda op, a, b: op.Add(a, op.Neg(b)), lambda op, a, b: op.Sub(a, b)),
         pattern.RewriteRule(lambda op, x, p, q: op.Transpose(op.Transpose(x, perm=p), perm=q), merged),
     ]
+    if more:
+        rules += [twice(name, name) for name in IDEMPOTENT] + [twice(name, "Identity") for name in INVOLUTIONS]
     model = ir.serde.deserialize_model(onnx.load(path))
     start = time.perf_counter()
     pattern.RewriteRuleSet(rules).apply_to_model(model)
@@ -54,9 +72,9 @@ def onnxscript_ms(path: Path) -> float:
     return 1000 * elapsed
 
 
-def reweave_run(path: Path, blocks: int) -> tuple[float, int]:
+def reweave_run(path: Path, blocks: int, rules: Path = RULES) -> tuple[float, int]:
     """Milliseconds of rewriting, and the peak memory of the whole command."""
-    done = command(REWEAVE, "optimize", path, "-o", WORK / "out.onnx", "-r", RULES, "--no-std", "--json")
+    done = command(REWEAVE, "optimize", path, "-o", WORK / "out.onnx", "-r", rules, "--no-std", "--json")
     result = json.loads(done.output)
     if result["nodes_after"] != blocks * NODES_OUT:
         raise RuntimeError(f"Reweave left {result['nodes_after']} nodes")
@@ -71,28 +89,27 @@ def compile_seconds(count: int) -> float:
     return min(command(REWEAVE, "compile", WORK / "many.rules").seconds for _ in range(3))
 
 
+def _row(model: Path, rules: Path) -> list[str]:
+    more = rules != RULES
+    theirs, ours = [], []
+    for _ in range(3):
+        theirs.append(onnxscript_ms(model, more))
+        ours += [reweave_run(model, BLOCKS, rules)[0] for _ in range(3)]
+    count = 3 + (len(IDEMPOTENT) + len(INVOLUTIONS) if more else 0)
+    rate = BLOCKS * NODES_IN / min(ours) / 1000
+    return [f"{count}", f"{min(theirs):.0f}", f"{min(ours):.1f}", f"{rate:.2f}", f"{min(theirs) / min(ours):.0f}x"]
+
+
 def run() -> None:
     small, large = chain(BLOCKS), chain(10 * BLOCKS)
     nodes = BLOCKS * NODES_IN
-    rounds = [(onnxscript_ms(small), *(reweave_run(small, BLOCKS)[0] for _ in range(3))) for _ in range(3)]
-    theirs, ours = min(times[0] for times in rounds), min(min(times[1:]) for times in rounds)
-    memory = (reweave_run(large, 10 * BLOCKS)[1] - reweave_run(small, BLOCKS)[1]) / (9 * nodes)
+    header = ["rules", "onnxscript, ms", "Reweave, ms", "million nodes/s", "speed"]
+    print_table(f"Rewriting {nodes:,} nodes", header, (_row(small, rules) for rules in (RULES, more_rules())))
+
     command(REWEAVE, "compile", RULES, "-o", WORK / "throughput.rwa")
     both = command(REWEAVE.parent / "bench/bench_generated", small, WORK / "throughput.rwa")
     generated, archive = map(float, both.output.split())
-
-    def row(name: str, ms: float) -> list[str]:
-        return [name, f"{ms:.1f}", f"{nodes / ms / 1000:.3f}", f"{theirs / ms:.0f}x"]
-
-    print_table(
-        f"Rewriting {nodes:,} nodes with three rules",
-        ["", "ms", "million nodes/s", "speed"],
-        [
-            row("onnxscript", theirs),
-            row("`reweave optimize`", ours),
-            row("library, `.rwa`", archive),
-            row("library, generated C++", generated),
-        ],
-    )
-    print(f"\nPeak memory of the command grows by {memory:.0f} bytes for each node.")
+    print(f"\nThrough the library, generated C++ takes {generated:.1f} ms and the `.rwa` {archive:.1f} ms.")
+    memory = (reweave_run(large, 10 * BLOCKS)[1] - reweave_run(small, BLOCKS)[1]) / (9 * nodes)
+    print(f"Peak memory of the command grows by {memory:.0f} bytes for each node.")
     print(f"Compiling 1,000 rules takes {compile_seconds(1000):.2f} s.")

@@ -73,7 +73,7 @@ void print_changes(const Summary& before, const Summary& after) {
     for (const auto& [op, count] : counts)
         if (count.first != count.second)
             rows.push_back({plain(op), cat(count.first), cat(count.second)});
-    const std::string assumed = before.is_static ? "" : " (at assumed sizes)";
+    const std::string assumed = before.is_static ? "" : " (open sizes as 32)";
     rows.push_back({"all nodes", cat(before.nodes), cat(after.nodes)});
     rows.push_back({"weights", size_text(static_cast<double>(before.parameter_bytes)),
                     size_text(static_cast<double>(after.parameter_bytes))});

@@ -80,7 +80,7 @@ class RowStore {
         const std::size_t words = (count * sizeof(T) + 7) / 8;
         if (free_.size() < words)
             next_block(words);
-        T* start = static_cast<T*>(static_cast<void*>(free_.data()));
+        T* start = reinterpret_cast<T*>(free_.data());
         free_ = free_.subspan(words);
         std::uninitialized_value_construct_n(start, count);
         return {start, count};
