@@ -19,7 +19,9 @@ using verify::Verdict;
 struct Arguments {
     std::vector<std::string> files, only;
     bool standard = false, json = false;
-    int instances = verify::Options().instances, seed = 0;
+    /// 0 for the default.
+    int instances = 0;
+    int seed = 0;
 };
 
 struct Subject {
@@ -86,7 +88,11 @@ Json to_json(const core::Rule& rule, const Verdict& verdict) {
 int run(const Arguments& arguments) {
     if (arguments.files.empty() && !arguments.standard)
         throw UsageError("name the rule files to verify, or give --std");
-    const verify::Options options{arguments.instances, static_cast<std::uint64_t>(arguments.seed)};
+    verify::Options options{.seed = static_cast<std::uint64_t>(arguments.seed)};
+    if (arguments.instances > 0)
+        options.instances = arguments.instances;
+    else if (arguments.standard && arguments.only.empty())
+        options.instances /= 4; // there are hundreds, and all are verified with every change
     verify::Solver solver;
     std::map<Verdict::Kind, std::size_t> tally;
     Json entries = Json::array();
@@ -118,7 +124,7 @@ void define_verify(Command& command) {
     command.option({"FILE", "FILE.rules", "The rule files"}, arguments.files);
     command.flag("--std", arguments.standard, "Verify the shipped rules and laws");
     command.list({"--only", "A,B", "Verify only these rules and laws"}, arguments.only);
-    command.option({"--instances", "N", cat("Test each on this many instances (default ", arguments.instances, ')')},
+    command.option({"--instances", "N", "Test each on this many instances (default 400; 100 for all of --std)"},
                    arguments.instances, 1, 1'000'000);
     command.option({"--seed", "N", "Draw other instances"}, arguments.seed, 0, 1'000'000'000);
     command.flag("--json", arguments.json, "Print the verdicts as JSON");

@@ -81,6 +81,8 @@ Instance Builder::build() && {
         instance.roots.push_back(root);
     }
     instance.bindings = planner.bindings();
+    // On constants alone any replacement folds, so even one that changes nothing would seem to fire.
+    require(!instance.feeds.empty() || !instance.bindings.empty() || !has_needless_constant_);
     expose_values();
     if (choices.one_in(6))
         name_dimensions();
@@ -237,6 +239,7 @@ ValueId Builder::leaf(const Plan& plan, const Want& wanted) {
         return named_node("Shape", {input(DType::f32, data.to_ints())});
     const bool by_chance = choices.one_in(data ? 2 : 10);
     if (plan.constant || by_chance || (want.data && !want.may_be_fed)) {
+        has_needless_constant_ |= !plan.constant && !want.data;
         if (!data)
             data = random_constant(want.dtype, dims, want.positive, subject.palette, choices);
         return graph.add_constant(data, cat('c', graph.value_limit()));

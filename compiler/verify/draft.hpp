@@ -62,6 +62,7 @@ class Builder {
     bool allows_empty_;
     /// The most elements that a value may have.
     std::size_t room_;
+    bool has_needless_constant_ = false;
 };
 
 class Draft {

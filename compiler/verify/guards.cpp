@@ -131,7 +131,7 @@ class Assessor {
         for (const core::Step& step : definition_.steps)
             if (expression.kind == Kind::variable && step.slot == expression.index)
                 return unfolded(step.expression);
-        return expression;
+        return expression; // NOLINT(bugprone-return-const-ref-from-parameter): all belong to the program
     }
 
     bool holds(const Expression& written) {

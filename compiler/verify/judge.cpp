@@ -75,9 +75,14 @@ void acquit(std::vector<Suspect>& suspects, const ir::Graph& before, const ir::G
     widening.noise = std::max(least_noise, 2 * widening.spacing);
     // Constants of the replacement were folded at their own precision, perhaps with cancellation.
     const double floor = 4 * widening.noise * std::max(a.magnitude, b.magnitude);
+    bool any_empty = std::ranges::any_of(feeds, [](const Tensor& feed) { return feed.size() == 0; });
+    for (std::uint32_t index = 0; index < before.value_limit(); ++index)
+        any_empty |= std::ranges::count(before[ir::ValueId{index}].facts.shape.dims(), ir::Dim(0)) > 0;
     std::erase_if(suspects, [&](const Suspect& suspect) {
         const bool outside_both = a.left_domain && b.left_domain && std::isfinite(at(a, suspect) - at(b, suspect));
-        return outside_both || !differs(a, b, suspect, level, floor);
+        // A sum of nothing, divided by zero: with no element, no domain was ever entered.
+        const bool is_vacuous = any_empty && !std::isfinite(at(a, suspect) - at(b, suspect));
+        return outside_both || is_vacuous || !differs(a, b, suspect, level, floor);
     });
     for (std::uint64_t round = 0; round < noisy_runs && !suspects.empty(); ++round) {
         widening.seed = 2 * round;

@@ -74,6 +74,7 @@ class Statement {
                                       ? cat("(=> (and ", before, ' ', after, ") ", equal, ')')
                                       : cat("(and (= ", before, ' ', after, ") (=> ", before, ' ', equal, "))");
         std::vector<std::string> shown;
+        shown.reserve(unknowns.size());
         for (const core::Slot slot : unknowns)
             shown.push_back(variables_.at(slot).symbol.value);
         return theory_.question(claim, shown);

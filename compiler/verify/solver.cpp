@@ -25,9 +25,10 @@ void* find(void* handle, const char* name) {
 
 } // namespace
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define REWEAVE_Z3_FUNCTION(name)                                                                                      \
     decltype(&Z3_##name) name = reinterpret_cast<decltype(name)>(find(handle, "Z3_" #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Solver::Library {
     void* handle = open_z3();
