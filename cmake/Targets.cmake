@@ -18,6 +18,8 @@ function(reweave_compile_settings target)
   if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS) # programs too, so that they can share the libraries' one
     target_compile_options(${target} PRIVATE -fPIC)
   endif()
+  # Otherwise a program's own, perhaps unoptimised, copies of templates would replace a library's.
+  target_link_options(${target} PRIVATE "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>:LINKER:-Bsymbolic-functions>")
   if(REWEAVE_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${REWEAVE_SANITIZE} -fno-sanitize-recover=all -g1)
     target_link_options(${target} PRIVATE -fsanitize=${REWEAVE_SANITIZE})

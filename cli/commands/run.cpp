@@ -188,7 +188,7 @@ void print_summary(const Outcome& outcome, const std::vector<std::string>& names
     const Summary &before = outcome.before, &after = outcome.after;
     print(cat("rewriting: ", before.nodes, " -> ", after.nodes, " nodes, ", amount_text(before.flops), " -> ",
               amount_text(after.flops), " operations, ", size_text(before.traffic), " -> ", size_text(after.traffic),
-              " moved", before.is_static ? "" : " (at assumed sizes)"));
+              " moved", before.is_static ? "" : " (open sizes as 32)"));
     print(cat(outcome.trace.kernels.size(), " kernels, compiled in ", fixed_text(outcome.compile_ms, 0), " ms"));
     if (!outcome.trace.interpreted.empty())
         print(cat("interpreted: ", join(outcome.trace.interpreted)));
