@@ -16,7 +16,7 @@ int main(int argc, char** argv) {
         };
         double generated_ms = 1e300;
         double archive_ms = 1e300;
-        for (int round = 0; round < 7; ++round) {
+        for (int round = 0; round < 25; ++round) {
             generated_ms = std::min(generated_ms, time(throughput::rules()));
             archive_ms = std::min(archive_ms, time(archive));
         }

@@ -78,6 +78,13 @@ def test_only_and_skip_select_by_name(tmp_path):
     assert attempt(*common, "--param", "nothing").returncode == 2
 
 
+def test_a_range_in_quotes_is_refused(tmp_path):
+    model = unary_chain(["Relu"], tmp_path / "in.onnx")
+    rules = write(tmp_path / "r.rules", "param ranges: table; pattern P = Relu(v) where ranges[v].max > 2;")
+    table = write(tmp_path / "t.json", '{"v0": {"min": 0, "max": "3"}}')
+    assert "'max' must be a number" in refusal("match", model, "-r", rules, "--param", f"ranges={table}")
+
+
 def test_the_output_may_be_the_input(tmp_path):
     model = unary_chain(["Sin", "Identity", "Cos"], tmp_path / "in.onnx")
     assert "Identity" in reweave("optimize", model, "-o", model)

@@ -134,7 +134,11 @@ std::optional<ir::Graph> Bench::rewrite(Instance& instance, Trial& trial) {
             matching::Site site = search.site(candidate);
             const rewriting::Attempt attempt = rewriting::attempt_rule(search, index_, candidate, site);
             std::optional<ir::Graph> after;
-            if (attempt.status == Status::ready) {
+            // The engine keeps an Identity between an input and an output, which is what `Identity(x)` becomes here.
+            const bool keeps_identity = attempt.status == Status::unchanged && attempt.results[0] != root &&
+                                        attempt.results[0].index < site.start.values &&
+                                        !graph[attempt.results[0]].facts.constant;
+            if (attempt.status == Status::ready || keeps_identity) {
                 after = graph;
                 rewriting::Editor(*after).replace(candidate.roots, attempt.results, site.start);
             }

@@ -243,7 +243,7 @@ Attempt check_guarantees(Site& site, std::vector<ValueId> results) {
     const std::vector<NodeId> added = needed_new_nodes(site, results);
     Objection objection = keeps_types(site, results);
     if (objection.empty() && changes_nothing(site, results))
-        return {Attempt::Status::unchanged};
+        return {Attempt::Status::unchanged, {}, std::move(results)};
     if (!added.empty() || results.size() > 1) {
         if (objection.empty() && results.size() > 1)
             objection = makes_no_cycle(site, old_values_read(site, results, added));

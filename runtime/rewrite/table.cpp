@@ -21,6 +21,11 @@ Term convert(const nlohmann::json& json) {
         return Term::string(json.get<std::string>());
     if (json.is_null())
         return {};
+    // Otherwise every guard that reads it would fail without a word.
+    for (const char* bound : {"min", "max"})
+        if (json.contains(bound) && json[bound].is_string())
+            fail("in a table, ", quote(bound), " must be a number, not the text ",
+                 quote(json[bound].get<std::string>()));
     Term::List items;
     for (auto at = json.begin(); at != json.end(); ++at)
         items.push_back(json.is_array() ? convert(*at) : Term::list({Term::string(at.key()), convert(*at)}));
