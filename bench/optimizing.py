@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from measure import REWEAVE, WORK, command, print_table, report
+from measure import REWEAVE, WORK, Finished, command, print_table
 from networks import network
 from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
 
@@ -26,18 +26,32 @@ PEERS = {
 }
 
 
+def _writing(*arguments: object) -> Finished:
+    """Each tool writes a new file: replacing one makes some file systems wait for the disk."""
+    OUT.unlink(missing_ok=True)
+    return command(*arguments)
+
+
+def _nodes(path: Path) -> int:
+    return sum(node.op_type != "Constant" for node in onnx.load(path).graph.node)
+
+
 def _rows(names: Sequence[str]) -> Iterator[list[str]]:
     whole, inner, searching = [], [], []
     for name in names:
         model = network(name).model
         peer_seconds, inner_seconds, cells = [], [], []
         for script in PEERS.values():
-            done = command(sys.executable, "-c", script, model, OUT)
+            try:
+                done = _writing(sys.executable, "-c", script, model, OUT)
+            except RuntimeError:
+                cells.append("fails")
+                continue
             peer_seconds.append(done.seconds)
             inner_seconds.append(float(done.output.split()[-1]))
-            cells.append(f"{done.seconds:.1f} s, {report('info', OUT)['nodes']}")
+            cells.append(f"{done.seconds:.1f} s, {_nodes(OUT)}")
         ours = min(
-            (command(REWEAVE, "optimize", model, "-o", OUT, "--json") for _ in range(3)), key=lambda d: d.seconds
+            (_writing(REWEAVE, "optimize", model, "-o", OUT, "--json") for _ in range(3)), key=lambda d: d.seconds
         )
         result = json.loads(ours.output)
         whole.append(min(peer_seconds) / ours.seconds)

@@ -91,17 +91,20 @@ def latency(names: Sequence[str], thread_counts: Sequence[int], rounds: int, wit
 
 
 def _start_row(net: Network, threads: int) -> list[str]:
-    run = (REWEAVE, "run", net.model, "--inputs", net.inputs, "--threads", threads)
+    run = (REWEAVE, "run", net.model, "--inputs", net.inputs, "--threads", threads, "--json")
     with tempfile.TemporaryDirectory() as cache:
         cold, *warm = (command(*run, environment={"REWEAVE_CACHE_DIR": cache}) for _ in range(3))
     theirs = [command(sys.executable, "-c", _FIRST_RESULT, net.model, net.inputs, threads) for _ in range(2)]
-    seconds = (cold.seconds, min(done.seconds for done in warm), min(float(done.output) for done in theirs))
-    peaks = (max(done.peak_bytes for done in (cold, *warm)), theirs[0].peak_bytes)
+    first, *later = (json.loads(done.output)["first_result_ms"] / 1000 for done in (cold, *warm))
+    whole = min(done.seconds for done in warm)
+    seconds = (first, min(later), min(float(done.output) for done in theirs), whole)
+    peaks = (cold.peak_bytes, max(done.peak_bytes for done in warm), theirs[0].peak_bytes)
     return [net.name, *(f"{value:.2f}" for value in seconds), *(f"{value / 1e6:.0f}" for value in peaks)]
 
 
 def start_up(names: Sequence[str], threads: int) -> None:
-    header = ["model", "cold, s", "warm, s", "ONNX Runtime, s", "peak MB", "ONNX Runtime, peak MB"]
+    header = ["model", "cold, s", "warm, s", "ONNX Runtime, s", "whole warm command, s"]
+    header += ["cold, peak MB", "warm, peak MB", "ONNX Runtime, peak MB"]
     print_table("Load to first result", header, (_start_row(network(name), threads) for name in names))
 
 

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 namespace {
 
@@ -23,7 +24,8 @@ int main(int argc, char** argv) {
     try {
         const int status = reweave::cli::dispatch(argc, argv, reweave::cli::subcommands());
         reweave::cli::finish_output();
-        return status;
+        // All is written. Taking ONNX's and LLVM's registries apart would be a tenth of a short run.
+        std::_Exit(status);
     } catch (const reweave::cli::UsageError& error) {
         return report("error: ", error.what(), 2);
     } catch (const reweave::CompileError& error) {

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
+#include <sys/mman.h>
 
 namespace reweave {
 namespace {
@@ -75,6 +76,13 @@ template <class From> Tensor converted(DType type, Tensor::Dims shape, std::span
     return tensor;
 }
 
+/// Taking the pages of a large tensor one by one costs more than computing most of them does.
+void ask_for_huge_pages(void* start, std::size_t size) {
+    constexpr std::size_t huge_page = std::size_t{2} << 20U;
+    if (std::align(huge_page, huge_page, start, size) != nullptr)
+        ::madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
+}
+
 } // namespace
 
 std::size_t element_count(std::span<const std::int64_t> shape) {
@@ -102,6 +110,7 @@ Tensor Tensor::zeros(DType type, Dims shape) {
     void* start = owner.get();
     if (start == nullptr)
         fail("not enough memory for a tensor of ", size_text(static_cast<double>(size)));
+    ask_for_huge_pages(start, room);
     std::align(alignment, size, start, room);
     return borrow(type, std::move(shape), {static_cast<const std::byte*>(start), size}, owner);
 }
