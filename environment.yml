@@ -15,6 +15,7 @@ dependencies:
   - antlr=4.13
   - antlr-cpp-runtime=4.13
   - llvmdev=22
+  - zlib
   - libonnx=1.22
   - libprotobuf
   - libz3

@@ -6,4 +6,9 @@ add_library(reweave_jit SHARED ${sources})
 add_library(Reweave::jit ALIAS reweave_jit)
 reweave_internal_target(reweave_jit)
 target_include_directories(reweave_jit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(reweave_jit PUBLIC reweave_runtime PRIVATE LLVM Threads::Threads)
+
+# A hidden copy of only this processor's back end. The shared library of all LLVM takes 20 ms and 60 MB
+# to load, and its settings would be shared with any other user of LLVM in the process.
+llvm_map_components_to_libnames(llvm_parts OrcJIT IRReader nativecodegen)
+target_link_libraries(reweave_jit PUBLIC reweave_runtime PRIVATE ${llvm_parts} Threads::Threads)
+target_link_options(reweave_jit PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
