@@ -2,6 +2,7 @@
 
 #include "graph/unused.hpp"
 #include "support/hash.hpp"
+#include "support/pages.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -73,6 +74,28 @@ void Graph::reserve(std::size_t nodes, std::size_t values) {
     nodes_.reserve(2 * nodes);
     use_places_.reserve(2 * nodes);
     values_.reserve(2 * values);
+    ask_for_huge_pages(nodes_.data(), nodes_.capacity() * sizeof(Node));
+    ask_for_huge_pages(values_.data(), values_.capacity() * sizeof(Value));
+}
+
+// Each step follows the pointers that the one before has fetched.
+void Graph::fetch_ahead(std::span<const NodeId> upcoming) const {
+    constexpr std::size_t lead = 6;
+    if (upcoming.size() <= 4 * lead)
+        return;
+    prefetch((*this)[upcoming[4 * lead]]);
+    const Node& far = (*this)[upcoming[3 * lead]];
+    __builtin_prefetch(far.operands.data());
+    __builtin_prefetch(far.outputs.data());
+    __builtin_prefetch(use_places_[upcoming[3 * lead].index].data());
+    for (const Attributes::Entry& attribute : far.attributes)
+        prefetch(attribute);
+    for (const ValueId output : (*this)[upcoming[2 * lead]].outputs)
+        prefetch((*this)[output]);
+    for (const ValueId output : (*this)[upcoming[lead]].outputs) {
+        __builtin_prefetch((*this)[output].uses.data());
+        __builtin_prefetch((*this)[output].facts.shape.dims().data());
+    }
 }
 
 ValueId Graph::add_value(Value::Kind kind, std::string value_name, Facts facts) {

@@ -1,4 +1,5 @@
 #include "support/half.hpp"
+#include "support/pages.hpp"
 #include "support/text.hpp"
 
 #include <reweave/tensor.hpp>
@@ -7,7 +8,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
-#include <sys/mman.h>
 
 namespace reweave {
 namespace {
@@ -74,13 +74,6 @@ template <class From> Tensor converted(DType type, Tensor::Dims shape, std::span
     else
         with_native(type, [&]<class T>(T zero) { fill(zero, convert<T, From>); });
     return tensor;
-}
-
-/// Taking the pages of a large tensor one by one costs more than computing most of them does.
-void ask_for_huge_pages(void* start, std::size_t size) {
-    constexpr std::size_t huge_page = std::size_t{2} << 20U;
-    if (std::align(huge_page, huge_page, start, size) != nullptr)
-        ::madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
 } // namespace

@@ -69,6 +69,7 @@ float float_attribute(const Term& term) {
 
 template <class T, class Convert> std::vector<T> list_attribute(const Term& term, Convert convert) {
     std::vector<T> values;
+    values.reserve(term.as_list().size());
     for (const Term& item : term.as_list())
         values.push_back(convert(item));
     return values;

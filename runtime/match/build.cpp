@@ -184,6 +184,9 @@ std::vector<ValueId> add_node(Site& site, ir::Node node, std::vector<ValueId> op
         fail<Refusal>("the new ", graph[id].op, " is ill-typed: ", error.what());
     }
     std::vector<ValueId> outputs = graph[id].outputs;
+    const auto is_computed = [&](ValueId operand) { return operand && !graph[operand].facts.constant; };
+    if (std::ranges::any_of(graph[id].operands, is_computed))
+        return outputs;
     const std::vector<Tensor> tensors =
         rewriting::evaluate_constant(graph, id, max_growth * rewriting::constant_bytes(graph, id));
     if (tensors.empty())

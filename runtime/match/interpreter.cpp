@@ -2,6 +2,7 @@
 #include "match/interpreter.hpp"
 
 #include "match/site.hpp"
+#include "support/few.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -56,11 +57,9 @@ Rows match_inputs(Matcher& m, const Pattern& pattern, ValueIndex value) {
 
 Rows match_node(Matcher& m, const Pattern& pattern, ValueIndex value) {
     if (!pattern.open_attributes) {
-        std::vector<std::string_view> named;
-        named.reserve(pattern.attributes.size());
-        for (const Pattern::Attribute& attribute : pattern.attributes)
-            named.emplace_back(attribute.name);
-        if (!m.has_defaults(value, named))
+        Few<std::string_view> named(pattern.attributes.size());
+        std::ranges::transform(pattern.attributes, named.all().begin(), &Pattern::Attribute::name);
+        if (!m.has_defaults(value, named.all()))
             return nullptr;
     }
     Rows rows = m.node(value);
@@ -158,11 +157,10 @@ Term evaluate(const Expression& expression, Scope& scope) {
              " exists only in a C++ program that links these rules; see 'reweave compile --emit cpp'");
     case Expression::Kind::builtin: break;
     }
-    Term::List terms;
-    terms.reserve(operands.size());
-    for (const Expression& operand : operands)
-        terms.push_back(evaluate(operand, scope));
-    return scope.apply(expression.fn, terms);
+    Few<Term, 3> terms(operands.size());
+    for (std::size_t i = 0; i < operands.size(); ++i)
+        terms[i] = evaluate(operands[i], scope);
+    return scope.apply(expression.fn, terms.all());
 }
 
 bool run_step(const core::Step& step, Scope& scope) {

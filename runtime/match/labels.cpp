@@ -39,17 +39,19 @@ void Labels::label(ir::NodeId id) {
         return;
     if (labels_.size() < graph_.value_limit())
         labels_.resize(graph_.value_limit() + labels_.size() / 4, unlabelled);
-    if (node.outputs.size() != 1 || node.inputs().size() > 2) {
+    const std::span<const ir::ValueId> inputs = node.inputs();
+    if (node.outputs.size() != 1 || inputs.empty() || inputs.size() > 2) {
         for (std::uint32_t output = 0; output < node.outputs.size(); ++output)
-            labels_[node.outputs[output].index] = look_up(node.op, output, node.inputs());
+            labels_[node.outputs[output].index] = look_up(node.op, output, inputs);
         return;
     }
     const std::uint32_t op = node.op.index();
-    const StateId left = node.input(0) ? state(node.input(0)) : unlabelled;
-    const StateId right = node.input(1) ? state(node.input(1)) : unlabelled;
-    Recent& recent = recent_[mix(op, std::uint64_t{left} << 32U | right) % recent_.size()];
+    const StateId left = inputs[0] ? state(inputs[0]) : unlabelled;
+    const StateId right = inputs.size() == 2 && inputs[1] ? state(inputs[1]) : unlabelled;
+    // Operators and states are numbered densely, so small factors spread them well.
+    Recent& recent = recent_[(op + 67 * left + 149 * right) % recent_.size()];
     if (recent.op != op || recent.left != left || recent.right != right)
-        recent = {op, left, right, look_up(node.op, 0, node.inputs())};
+        recent = {op, left, right, look_up(node.op, 0, inputs)};
     labels_[node.outputs[0].index] = recent.result;
 }
 

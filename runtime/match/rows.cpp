@@ -76,8 +76,8 @@ Term RowStore::term(Cell cell) const {
 }
 
 Rows RowStore::unit() {
-    static const Row row;
-    static const RowSet set{.own = {&row, 1}};
+    static constexpr Row row;
+    static constinit const RowSet set{.own = {&row, 1}};
     return &set;
 }
 
@@ -196,6 +196,8 @@ void RowStore::join_by_key(std::span<const Row> a, std::span<const Row> b, Slot 
 Rows RowStore::join(Rows a, Rows b) {
     if (a == nullptr || b == nullptr)
         return nullptr;
+    if (a == unit() || b == unit())
+        return a == unit() ? b : a;
     if (assigns_nothing(b))
         std::swap(a, b);
     if (assigns_nothing(a) && a->own[0].trail == nullptr)
@@ -206,7 +208,11 @@ Rows RowStore::join(Rows a, Rows b) {
     const auto second = all(b);
     if (first.size() == 1 && second.size() == 1) {
         const auto row = merge(first[0], second[0]);
-        return row ? single(*row) : nullptr;
+        if (!row)
+            return nullptr;
+        const std::span<Row> own = allocate<Row>(1);
+        own[0] = *row;
+        return link(own, a->assigned | b->assigned, nullptr, nullptr);
     }
     std::vector<Row> rows;
     const std::uint64_t common = a->assigned & b->assigned;

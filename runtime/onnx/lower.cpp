@@ -28,6 +28,7 @@ class Lowerer {
   public:
     Lowerer(const ir::Graph& graph, ir::NodeId id, std::int64_t opset)
         : graph_(graph), node_(graph[id]), opset_(opset), form_{old_name(node_.op, opset), {}, node_.attributes} {
+        inputs_.reserve(node_.operands.size());
         for (const ir::ValueId input : node_.inputs())
             inputs_.push_back({input, {}});
     }

@@ -3,6 +3,7 @@
 #include "onnx/forms.hpp"
 #include "onnx/registry.hpp"
 #include "ops/infer.hpp"
+#include "support/few.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -14,25 +15,28 @@ namespace {
 /// The element types that a node gives to the type variables of a schema.
 class TypeBinding {
   public:
+    explicit TypeBinding(std::size_t most) : bound_(most) {}
+
     bool bind(const schema::Parameter* parameter, const ir::Facts& facts) {
         if (parameter == nullptr || !accepts(*parameter, facts))
             return false;
         if (parameter->type_variable.empty() || facts.dtype == DType::undefined)
             return true;
-        for (const auto& [variable, type] : bound_)
+        for (const auto& [variable, type] : bound_.all().first(count_))
             if (variable == parameter->type_variable)
                 return type == facts.dtype;
-        bound_.emplace_back(parameter->type_variable, facts.dtype);
+        bound_[count_++] = {parameter->type_variable, facts.dtype};
         return true;
     }
 
   private:
-    std::vector<std::pair<std::string_view, DType>> bound_;
+    Few<std::pair<std::string_view, DType>, 8> bound_;
+    std::size_t count_ = 0;
 };
 
 bool types_fit(const ir::Graph& graph, const ir::Node& node, const OldForm& form, std::int64_t opset) {
     const schema::Schema& old = *schema::find(form.op, opset);
-    TypeBinding binding;
+    TypeBinding binding(old.inputs.size() + old.outputs.size());
     for (std::size_t i = 0; i < form.inputs.size(); ++i)
         if (const ir::ValueId input = form.inputs[i].value)
             if (!binding.bind(parameter_at(old.inputs, i), graph[input].facts))

@@ -5,10 +5,10 @@
 #include "onnx/library.hpp"
 #include "onnx/schema.hpp"
 #include "ops/control.hpp"
+#include "support/few.hpp"
 #include "support/hash.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
 namespace reweave::ops {
@@ -117,10 +117,8 @@ void infer_node(ir::Graph& graph, ir::NodeId id, int depth) {
     if (node.legacy || (!node.callee && schema::find(node.op) == nullptr))
         return;
 
-    // Nearly every node has few inputs and one output, and then nothing is allocated here.
-    std::array<const Facts*, 8> few{};
-    std::vector<const Facts*> many(node.operands.size() > few.size() ? node.operands.size() : 0);
-    const std::span<const Facts*> inputs(many.empty() ? few.data() : many.data(), node.operands.size());
+    Few<const Facts*, 8> operands(node.operands.size());
+    const std::span<const Facts*> inputs = operands.all();
     for (std::size_t i = 0; i < inputs.size(); ++i)
         inputs[i] = node.operands[i] ? &graph[node.operands[i]].facts : nullptr;
     if (node.callee) {
@@ -130,11 +128,9 @@ void infer_node(ir::Graph& graph, ir::NodeId id, int depth) {
             fail<TypeError>("the function has only ", outputs.size(), " outputs");
         return assign(graph, id, std::span(outputs).first(node.outputs.size()));
     }
-    Facts one;
-    std::vector<Facts> several(node.outputs.size() > 1 ? node.outputs.size() : 0);
-    const std::span<Facts> outputs(several.empty() ? &one : several.data(), node.outputs.size());
-    infer_into(node.op, node.attributes, inputs, outputs);
-    assign(graph, id, outputs);
+    Few<Facts, 1> outputs(node.outputs.size());
+    infer_into(node.op, node.attributes, inputs, outputs.all());
+    assign(graph, id, outputs.all());
 }
 
 void infer_nodes(ir::Graph& graph, int depth) {

@@ -11,7 +11,6 @@
 #include "support/text.hpp"
 
 #include <algorithm>
-#include <deque>
 #include <set>
 
 namespace reweave::rewriting {
@@ -59,7 +58,7 @@ class Run {
         : job_(job), graph_(graph), editor_(graph), simplifier_(editor_, job.fold_budget, job.report),
           first_limit_(pass == Pass::first ? graph.node_limit() : 0), size_(graph.node_count()) {
         for (const ActiveSet& set : job.sets)
-            searches_.emplace_back(graph, set.setting, set.definitions);
+            searches_.push_back(std::make_unique<Search>(graph, set.setting, set.definitions));
     }
 
     void settle() {
@@ -91,7 +90,7 @@ class Run {
     void sweep() {
         for (std::size_t i = 0; i < searches_.size(); ++i)
             if (job_.sets[i].has_several_roots)
-                searches_[i].labels.label_all();
+                searches_[i]->labels.label_all();
         simplifier_.start_sweep();
         const std::vector<NodeId> order = graph_.order();
         std::size_t next_note = 0;
@@ -100,7 +99,9 @@ class Run {
                 next_note += std::max<std::size_t>(64, order.size() / 64);
                 job_.options.progress(cat("rewriting: sweep ", sweep_ + 1, ", node ", i, " of ", order.size()));
             }
-            pending_.push_back(order[i]);
+            graph_.fetch_ahead(std::span(order).subspan(i));
+            if (!graph_[order[i]].removed)
+                visit(order[i]);
             while (!pending_.empty()) {
                 const NodeId id = pending_.back();
                 pending_.pop_back();
@@ -123,8 +124,8 @@ class Run {
         }
         if (!graph_[id].bodies.empty() && (stale || sweep_ == 0))
             rewrite_bodies(id);
-        for (Search& search : searches_)
-            search.labels.label(id);
+        for (const auto& search : searches_)
+            search->labels.label(id);
         bool fired = false;
         for (std::size_t set = 0; set < searches_.size(); ++set)
             for (std::size_t slot = 0; slot < graph_[id].outputs.size(); ++slot)
@@ -164,8 +165,10 @@ class Run {
 
     /// After one rule has fired, a root that survives is still open to the `once` rules.
     void try_rules(std::size_t set_index, NodeId id, ValueId root, bool& fired) {
-        ActiveSet& set = job_.sets[set_index];
-        const std::span<const std::uint32_t> entries = searches_[set_index].labels.entries_at(root);
+        const std::span<const std::uint32_t> entries = searches_[set_index]->labels.entries_at(root);
+        if (entries.empty())
+            return;
+        const ActiveSet& set = job_.sets[set_index];
         for (const std::uint32_t entry : entries) {
             if (graph_[id].removed || !graph_[root].is_used())
                 break;
@@ -173,12 +176,12 @@ class Run {
             if (rule.once ? is_first_visit(id) : !fired)
                 fired |= try_rule(set_index, entry, id, root);
         }
-        has_near_miss_ |= !entries.empty() && (!graph_[id].removed || set.has_several_roots);
+        has_near_miss_ |= !graph_[id].removed || set.has_several_roots;
     }
 
     bool try_rule(std::size_t set_index, std::uint32_t entry, NodeId id, ValueId root) {
         ActiveSet& set = job_.sets[set_index];
-        Search& search = searches_[set_index];
+        Search& search = *searches_[set_index];
         const core::Rule& rule = set.setting.rules->program.rules[set.rules[entry]];
         std::string obstacle;
         for (const matching::Candidate& candidate : search.candidates(rule.definition, root)) {
@@ -225,15 +228,16 @@ class Run {
     /// The nodes from `first_new` on are to be visited next.
     void after_change(std::uint32_t first_new, std::uint32_t generation) {
         changed_ = true;
-        for (Search& search : searches_)
-            search.forget();
+        for (const auto& search : searches_)
+            search->forget();
         if (first_new == graph_.node_limit())
             return;
         // A chain of rewrites, each rooted at a node that the last one made, can cross the graph. It
         // cannot do so again and again.
         if (generation > 1000 + 2 * size_)
             never_settles();
-        generations_.resize(graph_.node_limit());
+        if (generations_.size() < graph_.node_limit())
+            generations_.resize(graph_.node_limit() + generations_.size() / 2);
         for (std::uint32_t index = graph_.node_limit(); index-- > first_new;) {
             generations_[index] = generation;
             if (!graph_[NodeId{index}].bodies.empty())
@@ -253,7 +257,7 @@ class Run {
     ir::Graph& graph_;
     Editor editor_;
     Simplifier simplifier_;
-    std::deque<Search> searches_;
+    std::vector<std::unique_ptr<Search>> searches_;
     std::vector<NodeId> pending_;
     std::vector<std::uint32_t> generations_;
     HeldRules held_;

@@ -1,0 +1,18 @@
+// Hints to the kernel and the processor about memory. None changes what a program computes.
+#pragma once
+
+#include <cstddef>
+
+namespace reweave {
+
+/// For a block that is about to be filled: taking its pages one by one costs more than most work on them.
+void ask_for_huge_pages(void* start, std::size_t size);
+
+/// Starts to fetch each cache line of `object`.
+template <class T> void prefetch(const T& object) {
+    constexpr std::size_t line = 64;
+    for (std::size_t offset = 0; offset < sizeof(T); offset += line)
+        __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+}
+
+} // namespace reweave
