@@ -6,6 +6,14 @@ target_link_libraries(reweave_core PRIVATE ONNX::onnx protobuf::libprotobuf nloh
 
 set_source_files_properties(rewrite/table.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
+# One rewrite is hundreds of small calls among these files. Inlining across them makes it a tenth faster.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_LINKER_TYPE STREQUAL "LLD" AND NOT REWEAVE_SANITIZE)
+  reweave_sources(hot graph match rewrite)
+  list(FILTER hot EXCLUDE REGEX "/(table|explain|archive|validate)\\.cpp$")
+  set_property(SOURCE ${hot} ops/infer.cpp ops/site.cpp ops/traits.cpp onnx/schema.cpp onnx/opset.cpp onnx/forms.cpp
+               APPEND PROPERTY COMPILE_OPTIONS -flto=thin)
+endif()
+
 reweave_sources(public_sources api shipped)
 add_library(reweave_runtime SHARED ${public_sources})
 add_library(Reweave::runtime ALIAS reweave_runtime)
