@@ -92,7 +92,7 @@ def compile_seconds(count: int) -> float:
 def _row(model: Path, rules: Path) -> list[str]:
     more = rules != RULES
     theirs, ours = [], []
-    for _ in range(3):
+    for _ in range(7):
         theirs.append(onnxscript_ms(model, more))
         ours += [reweave_run(model, BLOCKS, rules)[0] for _ in range(3)]
     count = 3 + (len(IDEMPOTENT) + len(INVOLUTIONS) if more else 0)

@@ -116,7 +116,7 @@ class Prover {
         const ir::Node* node = graph_.producer(value);
         Range found = whole;
         if (facts.constant)
-            found = of_constant(facts.constant);
+            found = budget_ == most_nodes || facts.constant.size() <= most_distant_elements ? of_constant(facts.constant) : whole;
         else if (node != nullptr && !node->legacy && node->input(0) && node->op.domain().empty() && --budget_ > 0 &&
                  (graph_[value].slot == 0 || node->op.is("Split")))
             found = of_node(*node, facts.dtype);
@@ -185,7 +185,10 @@ class Prover {
 
     const ir::Graph& graph_;
     /// Bounds the nodes looked at, and so the depth of the recursion.
-    int budget_ = 48;
+    static constexpr int most_nodes = 48;
+    /// A larger constant is read only if it is the value asked about: every Relu near an embedding would scan it.
+    static constexpr std::size_t most_distant_elements = 1U << 14U;
+    int budget_ = most_nodes;
 };
 
 } // namespace

@@ -41,7 +41,7 @@ struct Job {
     std::vector<ActiveSet> sets = {};
     Functions functions = {};
     HeldRules held = {};
-    double fold_budget = 0;
+    FoldBudget fold_budget = {};
     /// The last rules to fire, as a ring.
     std::vector<const core::Rule*> recent = {};
     std::size_t rewrites = 0;
@@ -298,7 +298,7 @@ void keep_functions(ir::Model& model, Functions& functions) {
 void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options,
                       Pass pass, Report& report) {
     Job job{.options = options, .report = report, .functions = model.functions};
-    job.fold_budget = options.simplify ? fold_budget(model.graph) : 0;
+    job.fold_budget = options.simplify ? fold_budget(model.graph) : FoldBudget{};
     for (const matching::Compiled* rules : sets)
         job.sets.push_back(activate(*rules, model, options, job.functions));
     try {

@@ -34,8 +34,9 @@ bool same_node(const ir::Node& a, const ir::Node& b) {
 
 } // namespace
 
-double fold_budget(const ir::Graph& graph) {
-    return 32768 + 0.75 * static_cast<double>(stored_bytes(graph));
+FoldBudget fold_budget(const ir::Graph& graph) {
+    const std::size_t stored = stored_bytes(graph);
+    return {32768 + 0.75 * static_cast<double>(stored), static_cast<double>(stored) / 32, stored / 128};
 }
 
 void Simplifier::start_sweep() {
@@ -118,20 +119,25 @@ bool Simplifier::fold_constants(NodeId node) {
             std::ranges::all_of(value.uses, [&](ir::Use use) { return use.node == node; }))
             freed += static_cast<double>(value.facts.constant.bytes().size());
     }
-    const std::vector<Tensor> tensors = evaluate_constant(graph_, node, max_growth * source);
+    std::vector<Tensor> tensors = evaluate_constant(graph_, node, max_growth * source);
+    // Dequantising is no table, however small the layer.
+    const bool is_table = tensors.empty() && max_growth * source < budget_.largest_table && !graph_[node].op.is("Cast");
+    if (is_table)
+        tensors = evaluate_constant(graph_, node, budget_.largest_table);
     double growth = -freed;
     for (const Tensor& tensor : tensors)
         growth += static_cast<double>(tensor.bytes().size());
     // A few bytes cost less than the node that they replace.
-    if (tensors.empty() || growth > std::max(budget_, 64.0))
+    if (tensors.empty() || growth > std::max(is_table ? budget_.tables : budget_.total, 64.0))
         return false;
-    budget_ -= growth > 64 ? growth : 0;
+    budget_.total -= growth > 64 ? growth : 0;
+    budget_.tables -= is_table ? growth : 0;
 
     const auto start = graph_.checkpoint();
     std::vector<ValueId> constants;
     for (const Tensor& tensor : tensors) {
         constants.push_back(graph_.add_constant(tensor));
-        if (tensor.bytes().size() > source)
+        if (tensor.bytes().size() > source && !is_table)
             origins_[constants.back().index] = source;
     }
     editor_.replace(std::vector(graph_[node].outputs), constants, start);

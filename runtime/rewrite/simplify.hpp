@@ -9,12 +9,18 @@
 
 namespace reweave::rewriting {
 
-/// The bytes that folding may add to a model in all.
-double fold_budget(const ir::Graph& graph);
+/// The bytes that folding may still add to a model.
+struct FoldBudget {
+    double total = 0;
+    /// For results that outgrow their sources, but are small beside the weights: masks and position tables.
+    double tables = 0;
+    std::size_t largest_table = 0;
+};
+FoldBudget fold_budget(const ir::Graph& graph);
 
 class Simplifier {
   public:
-    Simplifier(Editor& editor, double& budget, Report& report)
+    Simplifier(Editor& editor, FoldBudget& budget, Report& report)
         : editor_(editor), graph_(editor.graph()), budget_(budget), report_(report) {}
 
     void start_sweep();
@@ -32,7 +38,7 @@ class Simplifier {
 
     Editor& editor_;
     ir::Graph& graph_;
-    double& budget_;
+    FoldBudget& budget_;
     Report& report_;
     // What this sweep has seen, by hash.
     std::unordered_multimap<std::uint64_t, ir::NodeId> nodes_;
