@@ -102,6 +102,7 @@ Outcome run_compiled(ir::Model model, const std::vector<Tensor>& inputs, const A
     outcome.before = summarize(model.graph);
     jit::Engine engine(std::move(model),
                        {fusion::host_machine(arguments.threads), *parse_fusion(arguments.fusion), arguments.numerics});
+    engine.expect_one_variant();
     outcome.after = summarize(engine.graph());
     const double before = engine.context().compile_milliseconds;
     const Stopwatch first;

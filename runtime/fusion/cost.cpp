@@ -68,7 +68,8 @@ double work(const Primitive& primitive) {
         return primitive.kind == Kind::gather ? 4 : 2;
     switch (primitive.function) {
     case Scalar::div: return is_float(primitive.dtype) ? 12 : 200;
-    case Scalar::sqrt: return 20;
+    case Scalar::sqrt:
+    case Scalar::sigmoid: return 20;
     case Scalar::exp:
     case Scalar::tanh:
     case Scalar::erf: return primitive.dtype == DType::f32 ? 24 : 400;

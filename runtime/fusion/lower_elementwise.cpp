@@ -84,6 +84,8 @@ template <Scalar function> Term swapped(const Formula& in) {
 }
 
 Term sigmoid(Term x) {
+    if (x.type() == DType::f32)
+        return x.apply(Scalar::sigmoid);
     return x.number(1) / (x.apply(Scalar::neg).apply(Scalar::exp) + 1.0);
 }
 

@@ -1,6 +1,7 @@
 // Reductions, normalisations, matrix products, convolutions and pooling.
 #include "fusion/cost.hpp"
 #include "fusion/lowering.hpp"
+#include "ops/evaluate.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -292,25 +293,54 @@ TensorId convolve(Lowering& in, const Geometry& shape, TensorId weights) {
     if (in.options.numerics >= Numerics::rounding && in.constant(1) && in.program[weights].shape[0] == 1 && inside)
         window.tile = choose_winograd(in.options.machine, window, shape.input.back(), shape.output);
     const TensorId input = window.tile.empty() ? padded_input(in, shape) : in.program.transpose(in.in(0), shape.order);
-    if (window.tile.empty())
-        window.pads.assign(shape.axes(), 0);
+    if (window.tile.empty()) {
+        window.data_begin = std::exchange(window.pads, Dims(shape.axes(), 0));
+        for (std::size_t axis = 0; axis < shape.axes(); ++axis)
+            window.data_end.push_back(window.data_begin[axis] + shape.input[axis + 1]);
+    }
     return in.program.add({.kind = Kind::conv, .shape = shape.output, .operands = {input, weights}, .window = window});
+}
+
+/// The filter without the outer taps that meet only padding, as those of a wide dilation do on a small image.
+TensorId trim_filter(Lowering& in, Geometry& shape) {
+    Window& window = shape.window;
+    Dims starts(shape.axes()), ends = window.kernel, axes;
+    for (std::size_t axis = 0; axis < shape.axes(); ++axis) {
+        const Int dilation = window.dilations[axis], last = (shape.output[axis + 1] - 1) * window.strides[axis];
+        axes.push_back(static_cast<Int>(axis) + 2);
+        while (window.kernel[axis] > 1 && window.pads[axis] > last && window.pads[axis] >= dilation) {
+            window.pads[axis] -= dilation;
+            --window.kernel[axis];
+            ++starts[axis];
+        }
+        while (window.kernel[axis] > 1 && shape.reach(axis) > window.pads[axis] + shape.input[axis + 1] &&
+               shape.end_pads[axis] >= dilation) {
+            shape.end_pads[axis] -= dilation;
+            --window.kernel[axis];
+            --ends[axis];
+        }
+    }
+    if (std::equal(window.kernel.begin(), window.kernel.end(), in.program[in.in(1)].shape.begin() + 2))
+        return in.in(1);
+    const std::vector<Tensor> operands{in.constant(1), Tensor::list(starts), Tensor::list(ends), Tensor::list(axes)};
+    return in.program.constant(ops::evaluate(ir::Op("Slice"), {}, operands, 1)[0]);
 }
 
 bool conv(Lowering& in) {
     const Dims filter = in.shape(1);
-    const auto shape = geometry_of(in, Dims(filter.begin() + 2, filter.end()));
+    auto shape = geometry_of(in, Dims(filter.begin() + 2, filter.end()));
     if (!shape)
         return false;
     Program& program = in.program;
+    const TensorId trimmed = in.constant(1) ? trim_filter(in, *shape) : in.in(1);
     const Int groups = in.attributes.get_int("group", 1);
     const Int taps = product(shape->window.kernel);
     TensorId result = no_tensor;
     if (groups > 1 && groups == filter[0] && filter[1] == 1 && shape->fits_window()) {
-        const TensorId weights = in.reorder(program.reshape(in.in(1), {groups, taps}), {1, 0});
+        const TensorId weights = in.reorder(program.reshape(trimmed, {groups, taps}), {1, 0});
         result = slide(program, *shape, Scalar::add, {in.reorder(in.in(0), shape->order), weights});
     } else {
-        const TensorId grouped = program.reshape(in.in(1), {groups, filter[0] / groups, filter[1], taps});
+        const TensorId grouped = program.reshape(trimmed, {groups, filter[0] / groups, filter[1], taps});
         result = convolve(in, *shape, program.transpose(grouped, {0, 3, 2, 1}));
     }
     return in.give_from(in.has(2) ? program.map(Scalar::add, {result, in.in(2)}) : result, shape->order);

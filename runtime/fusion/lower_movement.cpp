@@ -290,9 +290,11 @@ bool resize(Lowering& in) {
         return false;
     const Dims shape = in.shape(0);
     const Dims axes = attributes.get_ints("axes", iota(shape.size()));
-    const Dims order = in.order_of(in.in(0));
+    // An output is reordered while it is still small, and its rows are mixed last, as whole vectors.
+    const bool is_output = in.graph()[in.node.outputs[0]].is_output();
+    const Dims order = is_output ? iota(shape.size()) : in.order_of(in.in(0));
     TensorId result = in.reorder(in.in(0), order);
-    for (std::size_t i = 0; i < axes.size(); ++i) {
+    for (std::size_t i = axes.size(); i-- > 0;) {
         const Int axis = from_front(axes[i], shape.size());
         std::vector<Tensor> rest(3);
         if (by_size)

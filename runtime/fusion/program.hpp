@@ -56,6 +56,7 @@ enum class Scalar : std::uint8_t {
     log,
     tanh,
     erf,
+    sigmoid, ///< of `f32` only; what would be subnormal is 0
     sin,
     cos,
     floor,
@@ -80,6 +81,8 @@ struct Window {
     Dims pads;
     /// The outputs of one Winograd tile; empty for a direct convolution.
     Dims tile;
+    /// Of a direct convolution: its operand is all zeros outside [data_begin, data_end).
+    Dims data_begin = {}, data_end = {};
 };
 
 struct Primitive {

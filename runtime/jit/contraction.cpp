@@ -3,7 +3,8 @@
 // The columns are cut into panels and the pixels into tiles. A run's last tile moves back to
 // overlap the one before, so there is one shape of tile, and a second only for a narrow last panel.
 // While a panel of weights is in use, the tiles share out the fetching of the next. A very deep
-// sum is taken in several passes, with the partial sums in the thread's own memory.
+// sum is taken in several passes, with the partial sums in the thread's own memory. Where there is
+// much padding, a tile leaves out the taps that meet nothing else.
 #include "fusion/cost.hpp"
 #include "fusion/schedule.hpp"
 #include "jit/emitter.hpp"
@@ -80,9 +81,56 @@ class ContractionGenerator {
         if (passes_ > 1) {
             Depth& outermost =
                 *std::find_if(depths_.begin(), depths_.end(), [](const Depth& depth) { return depth.count > 1; });
+            pass_axis_ = &outermost - depths_.data();
             outermost.count /= passes_;
             pass_step_ = {passes_, outermost.count * outermost.left, outermost.count * outermost.right};
         }
+    }
+
+    /// Whether the tiles at the edges have enough taps in the padding of a spatial axis to be worth a test.
+    [[nodiscard]] bool skips_taps(std::size_t axis) const {
+        const fusion::Window& window = anchor_.window;
+        const bool is_last = axis + 1 == window.kernel.size();
+        if (window.data_begin.empty() || runs_.axis < axis + (is_last ? 1 : 2) || depths_.back().count < 16)
+            return false;
+        const Int outputs = anchor_.shape[axis + 1], span = is_last ? rows_ : 1;
+        const Int tiles = ceil_div(outputs, span);
+        Int idle = 0;
+        for (Int tap = 0; tap < window.kernel[axis]; ++tap) {
+            for (Int tile = 0; tile < tiles; ++tile) {
+                const Int at =
+                    std::min(tile * span, outputs - span) * window.strides[axis] + tap * window.dilations[axis];
+                if (at + (span - 1) * window.strides[axis] < window.data_begin[axis] || at >= window.data_end[axis])
+                    ++idle;
+            }
+        }
+        return 12 * idle >= tiles * window.kernel[axis];
+    }
+
+    /// Narrows the sum to the taps at which the tile meets data. Gives whether this pass has any; unset for yes.
+    Value narrow_taps(std::vector<Depth>& depths, const Place& place) {
+        const fusion::Window& window = anchor_.window;
+        Value has_taps;
+        for (std::size_t axis = 0; axis < window.kernel.size(); ++axis) {
+            if (!skips_taps(axis))
+                continue;
+            const bool is_last = axis + 1 == window.kernel.size(), in_passes = passes_ > 1 && axis == pass_axis_;
+            const Int stride = window.strides[axis], dilation = window.dilations[axis];
+            Depth& depth = depths[axis];
+            Value at = b_.mul(is_last ? place.first : e_.value(place.outer[axis + 1]), stride);
+            if (in_passes)
+                at = b_.add(at, e_.value(pass_ * (depth.count * dilation)));
+            const auto taps_below = [&](Int limit, Int most) {
+                const Value distance = b_.max(b_.sub(Builder::integer(limit), at), Builder::integer(0));
+                return b_.min(b_.div(b_.add(distance, dilation - 1), dilation), Builder::integer(most));
+            };
+            const Int lead = is_last ? (rows_ - 1) * stride : 0;
+            depth.begin = taps_below(window.data_begin[axis] - lead, in_passes ? depth.count : depth.count - 1);
+            depth.end = taps_below(window.data_end[axis], depth.count);
+            if (in_passes)
+                has_taps = b_.compare("slt", depth.begin, depth.end);
+        }
+        return has_taps;
     }
 
     [[nodiscard]] Int band_pixels() const { return e_.stage.band * (pixels_ / e_.stage.lines); }
@@ -171,7 +219,7 @@ class ContractionGenerator {
     }
 
     /// Adds one pass to a tile's partial sums, and gives them to `finish` after the last.
-    void emit_pass(TileProduct product, const Place& place, const Panel& panel,
+    void emit_pass(TileProduct product, const Value& has_taps, const Place& place, const Panel& panel,
                    const std::function<void(const Values&)>& finish) {
         const Value tile = b_.add(b_.mul(panels_before(panel), most_tiles()), place.ordinal);
         const Value held = b_.offset(partial_sums_, b_.mul(tile, rows_ * panel_));
@@ -183,11 +231,17 @@ class ContractionGenerator {
         };
         b_.when(b_.compare("eq", pass, Builder::integer(0)),
                 [&] { keep(Values(count, b_.splat(Builder::real(0), e_.width))); });
-        for (Int i = 0; i < count; ++i)
-            product.initial.push_back(b_.load(b_.offset(held, i * e_.width), {DType::f32, e_.width}));
-        const Values sums = multiply_tile(b_, std::move(product));
-        b_.when(b_.compare("slt", pass, last), [&] { keep(sums); });
-        b_.when(b_.compare("eq", pass, last), [&] { finish(sums); });
+        const auto kept = [&] {
+            Values sums;
+            for (Int i = 0; i < count; ++i)
+                sums.push_back(b_.load(b_.offset(held, i * e_.width), {DType::f32, e_.width}));
+            return sums;
+        };
+        b_.when(has_taps ? has_taps : Builder::integer(1, DType::boolean), [&] {
+            product.initial = kept();
+            keep(multiply_tile(b_, std::move(product)));
+        });
+        b_.when(b_.compare("eq", pass, last), [&] { finish(kept()); });
     }
 
     void emit_tile(const Place& place, const Panel& panel) {
@@ -203,12 +257,13 @@ class ContractionGenerator {
                             runs_.stride,
                             packed_ ? Dims(vectors.size(), e_.width) : vectors,
                             depths_};
+        const Value has_taps = narrow_taps(product.depths, place);
         if (packed_ && !weights_stay())
             fetch_ahead(product, place, panel);
         const Index column = panel.number * panel_;
         const auto finish = [&](const Values& sums) { emit_epilogue(place, first, column, vectors, sums); };
         if (passes_ > 1) {
-            emit_pass(std::move(product), place, panel, finish);
+            emit_pass(std::move(product), has_taps, place, panel, finish);
             return;
         }
         if (anchor_.bytes() > e_.plan.options.machine.l2 / 8) {
@@ -256,6 +311,7 @@ class ContractionGenerator {
     std::vector<Depth> depths_;
     Int steps_ = 1, passes_ = 1;
     Depth pass_step_{};
+    std::size_t pass_axis_ = 0;
     Index group_, pass_;
     Value partial_sums_;
 };

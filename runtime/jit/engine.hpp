@@ -17,6 +17,9 @@ class Engine {
     /// From one tensor for each input, of the declared type and shape. Not for two threads at once.
     std::vector<Tensor> run(std::span<const Tensor> inputs, Trace* trace = nullptr);
 
+    /// A promise that every run has the same inputs, so that the first may free the weights once it has packed them.
+    void expect_one_variant() { is_fixed_ = true; }
+
     /// After the standard rules. The first run may take it away.
     [[nodiscard]] const ir::Graph& graph() const { return model_.graph; }
     [[nodiscard]] Context& context() const { return *context_; }

@@ -167,6 +167,10 @@ void Executable::pack_weights() {
     require_memory(static_cast<double>(total));
     const std::shared_ptr<std::byte> block = allocate(total, "packed weights");
     std::set<fusion::Dims> done;
+    // The largest first: the peak comes at the end, when the last source is held beside all the rest.
+    const auto source_bytes = [&](const Job& job) { return plan_.program[job.stage->operands[1].home].bytes(); };
+    std::ranges::stable_sort(jobs, std::greater(), source_bytes);
+    FreedMemory freed;
     for (const Job& job : jobs) {
         Tensor& source = plan_.program[job.stage->operands[1].home].constant;
         if (!job.function->weights) {
@@ -179,8 +183,10 @@ void Executable::pack_weights() {
             context_.weights[job.key] = {source.owner(), job.function->weights};
         }
         io::release_pages({source.bytes(), source.owner()});
-        if (--readers[job.stage->operands[1].home] == 0)
+        if (--readers[job.stage->operands[1].home] == 0) {
             source = Tensor();
+            freed.add(source_bytes(job));
+        }
     }
 }
 

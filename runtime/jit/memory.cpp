@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdlib>
 #include <fcntl.h>
+#include <malloc.h>
 #include <map>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -50,6 +51,19 @@ std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose
     madvise(block, size, MADV_HUGEPAGE);
 #endif
     return {start, [block, size](std::byte*) { munmap(block, size); }};
+}
+
+void FreedMemory::add(std::int64_t bytes) {
+    bytes_ += bytes;
+    if (bytes_ >= std::int64_t{4} << 20U)
+        give_back();
+}
+
+void FreedMemory::give_back() {
+    bytes_ = 0;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 std::int64_t assign_offsets(std::span<Lifetime> buffers) {

@@ -15,6 +15,17 @@ void require_memory(double bytes);
 /// Zeroed, on huge pages where the system has them. Throws `Error`, naming `purpose`, on failure.
 std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose);
 
+/// Returns freed heap memory to the system every few megabytes. The allocator would keep it for good.
+class FreedMemory {
+  public:
+    FreedMemory() { give_back(); }
+    void add(std::int64_t bytes);
+
+  private:
+    void give_back();
+    std::int64_t bytes_ = 0;
+};
+
 struct Lifetime {
     /// The steps that first write and last read it.
     std::size_t first = 0, last = 0;

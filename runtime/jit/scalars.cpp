@@ -28,20 +28,21 @@ Value clamp(Builder& b, const Value& x, double low, double high) {
     return apply(b, Scalar::at_most, DType::f32, {raised, Builder::real(high)});
 }
 
-/// e^x as `fraction` * 2^`exponent`.
+/// e^(sign x) as `fraction` * 2^`exponent`.
 struct Exponential {
     Value fraction, exponent;
 };
 
-Exponential split_exp(Builder& b, const Value& x) {
+Exponential split_exp(Builder& b, const Value& x, double sign = 1) {
     // Adding 1.5 * 2^23 rounds to a whole number, which is then in the low bits.
     const Value shift = Builder::real(12582912);
-    const Value shifted = b.fma(x, Builder::real(std::numbers::log2e), shift);
+    const Value shifted = b.fma(x, Builder::real(sign * std::numbers::log2e), shift);
     const Value whole = b.sub(shifted, shift);
     // ln 2 in two parts, the first so short that its product is exact.
     constexpr double head = 0.693359375;
-    const Value rest = b.fma(whole, Builder::real(head - std::numbers::ln2), b.fma(whole, Builder::real(-head), x));
-    return {polynomial(b, rest, {1, 1, 0.5, 0.166665768, 0.0416664646, 0.00836320389, 0.001393368}),
+    const Value rest =
+        b.fma(whole, Builder::real(sign * (head - std::numbers::ln2)), b.fma(whole, Builder::real(-sign * head), x));
+    return {polynomial(b, rest, {1, sign, 0.5, sign * 0.166665768, 0.0416664646, sign * 0.00836320389, 0.001393368}),
             b.add(b.convert("bitcast", shifted, DType::i32), -0x4B400000)};
 }
 
@@ -54,6 +55,12 @@ Value exp_f32(Builder& b, const Value& x) {
     // In two steps, so that results overflow and become subnormal as they should.
     const Value half = b.binary("ashr", exponent, Builder::integer(1, DType::i32));
     return b.binary("fmul", b.binary("fmul", fraction, power_of_two(b, half)), power_of_two(b, b.sub(exponent, half)));
+}
+
+/// Below -20 the power no longer shows in the sum, and at 89 it is infinite, which gives 0.
+Value sigmoid_f32(Builder& b, const Value& x) {
+    const auto [fraction, exponent] = split_exp(b, clamp(b, x, -89, 20), -1);
+    return b.binary("fdiv", Builder::real(1), b.fma(fraction, power_of_two(b, exponent), Builder::real(1)));
 }
 
 /// x P(x^2) / Q(x^2) within `limit`, and exactly 1 in size beyond. The coefficients are minimax
@@ -133,6 +140,7 @@ Value apply(Builder& b, Scalar function, DType type, const Values& operands) {
         return odd_rational(b, x, 3.92,
                             {1.12837911, 0.19040677, 0.0527487658, 0.00376563077, 0.000284883194, 2.05008701e-06},
                             {1, 0.502076328, 0.11410924, 0.0149692446, 0.00116253912, 3.80917372e-05});
+    case Scalar::sigmoid: return sigmoid_f32(b, x);
     case Scalar::sin: return b.intrinsic("sin", {x});
     case Scalar::cos: return b.intrinsic("cos", {x});
     case Scalar::floor: return b.intrinsic("floor", {x});

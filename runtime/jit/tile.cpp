@@ -13,7 +13,7 @@ std::vector<Depth> merged(const std::vector<Depth>& depths) {
     for (const Depth& depth : depths) {
         if (depth.count == 1)
             continue;
-        if (!result.empty() && result.back().left == depth.count * depth.left &&
+        if (!result.empty() && !result.back().begin && !depth.begin && result.back().left == depth.count * depth.left &&
             result.back().right == depth.count * depth.right)
             result.back() = {result.back().count * depth.count, depth.left, depth.right};
         else
@@ -30,12 +30,16 @@ class TileGenerator {
     Values sum(std::size_t level, const Value& left, const Value& right, Values state) {
         const Depth& depth = product_.depths[level];
         const bool innermost = level + 1 == product_.depths.size();
-        const Int unroll = innermost ? unrolling(depth.count) : 1;
+        const Int unroll = innermost && !depth.begin ? unrolling(depth.count) : 1;
         if (depth.count == unroll)
             return steps(depth, unroll, left, right, std::move(state));
-        state.insert(state.end(), {left, right});
-        state =
-            b_.loop(Builder::integer(0), Builder::integer(depth.count), unroll, state, [&](const Value&, Values now) {
+        const Value begin = depth.begin ? depth.begin : Builder::integer(0);
+        const auto first = [&](const Value& start, Int step) {
+            return depth.begin ? b_.offset(start, b_.mul(begin, step)) : start;
+        };
+        state.insert(state.end(), {first(left, depth.left), first(right, depth.right)});
+        state = b_.loop(
+            begin, depth.end ? depth.end : Builder::integer(depth.count), unroll, state, [&](const Value&, Values now) {
                 const Value from_left = now[now.size() - 2], from_right = now.back();
                 now.resize(now.size() - 2);
                 now = innermost ? steps(depth, unroll, from_left, from_right, std::move(now))

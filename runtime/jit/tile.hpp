@@ -11,6 +11,8 @@ namespace reweave::jit {
 /// One axis of the sum, with its step in each operand.
 struct Depth {
     Int count, left, right;
+    /// If set, only these steps are taken, and at least the first.
+    Value begin = {}, end = {};
 };
 
 struct TileProduct {

@@ -116,7 +116,9 @@ class Prover {
         const ir::Node* node = graph_.producer(value);
         Range found = whole;
         if (facts.constant)
-            found = budget_ == most_nodes || facts.constant.size() <= most_distant_elements ? of_constant(facts.constant) : whole;
+            found = budget_ == most_nodes || facts.constant.size() <= most_distant_elements
+                        ? of_constant(facts.constant)
+                        : whole;
         else if (node != nullptr && !node->legacy && node->input(0) && node->op.domain().empty() && --budget_ > 0 &&
                  (graph_[value].slot == 0 || node->op.is("Split")))
             found = of_node(*node, facts.dtype);

@@ -225,13 +225,32 @@ TEST_CASE("a deep sum is taken in passes") {
     }
 }
 
+TEST_CASE("taps that meet only padding are left out") {
+    Net net;
+    const ValueId image = net.input({2, 40, 9, 21});
+    for (const Int dilation : {1, 4, 8, 12, 25})
+        net.output(net.conv(image, 19, {3, 3}, dilation == 4 ? 2 : 1, 1, dilation));
+    net.output(net.conv(image, 20, {5, 4}, 1, 2, 5));
+    net.output(net.conv(net.input({1, 64, 30}), 24, {41}));
+    for (const Dims& pads : {Dims{7, 0, 0, 30}, Dims{0, 30, 7, 0}, Dims{20, 20, 20, 20}})
+        net.output(
+            net.op("Conv", {image, net.weights({7, 40, 2, 3}, 0.1)}, {{"pads", pads}, {"dilations", Dims{11, 22}}}));
+    const std::vector<Tensor> expected = ops::evaluate(net.model.graph, net.feeds);
+    compare(net, {fusion::host_machine(1)}, expected);
+    for (fusion::Machine machine : machines(2)) {
+        machine.l2 = 128 << 10; // so that the sums are taken in passes
+        compare(net, {machine}, expected);
+    }
+}
+
 TEST_CASE("the vector approximations are accurate to a few units in the last place, everywhere") {
     constexpr float infinity = std::numeric_limits<float>::infinity();
     std::vector<float> points{0,     infinity, -infinity, std::nanf(""), 1e-30F, -1e-12F,
                               3e38F, -3e38F,   88.7F,     88.8F,         -100};
     for (int step = -4000; step <= 4000; ++step)
         points.push_back(static_cast<float>(step * std::abs(step)) / 190001);
-    for (const char* name : {"Exp", "Tanh", "Erf"}) {
+    for (const char* name : {"Exp", "Tanh", "Erf", "Sigmoid"}) {
+        const double least = std::string_view(name) == "Sigmoid" ? std::numeric_limits<float>::min() : 2e-45;
         Net net;
         net.output(net.op(name, {net.input(Tensor::of({static_cast<Int>(points.size())}, points))}));
         const Tensor want = ops::evaluate(net.model.graph, net.feeds)[0];
@@ -239,7 +258,7 @@ TEST_CASE("the vector approximations are accurate to a few units in the last pla
             const Tensor got = jit::Engine(net.model, {machine}).run(net.feeds)[0];
             for (std::size_t i = 0; i < points.size(); ++i) {
                 const double a = got.double_at(i), b = want.double_at(i);
-                if (std::isfinite(b) ? !(std::abs(a - b) <= 6e-7 * std::abs(b) + 2e-45)
+                if (std::isfinite(b) ? !(std::abs(a - b) <= 6e-7 * std::abs(b) + least)
                                      : a != b && std::isnan(a) != std::isnan(b))
                     FAIL(name << "(" << points[i] << ") is " << a << ", not " << b << ", on " << machine.isa);
             }
