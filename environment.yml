@@ -31,6 +31,7 @@ dependencies:
   - onnxruntime=*=*cpu*
   - nanobind
   - scikit-build-core
+  - patchelf
   - pytest
   # Benchmark peers
   - onnxslim

@@ -18,31 +18,17 @@ foreach(file IN LISTS files)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/reweave/${file}" "${package}/${file}" SYMBOLIC)
 endforeach()
 
-if(NOT SKBUILD)
-  return()
-endif()
+# It declares every version of libstdc++'s symbols, since the loader checks them by library.
+set(versions "GLIBCXX_3.4 {};\nCXXABI_1.3 {};\n")
+set(symbols_31 "_ZNSt7__cxx1112basic_string*15_M_replace_cold*;")
+set(symbols_32 "_ZSt21ios_base_library_initv;")
+foreach(minor RANGE 1 50)
+  string(APPEND versions "GLIBCXX_3.4.${minor} {${symbols_${minor}}};\nCXXABI_1.3.${minor} {};\n")
+endforeach()
+file(CONFIGURE OUTPUT older_cxx.map CONTENT "${versions}")
+add_library(reweave_older_cxx SHARED older_cxx.cpp)
+target_link_options(reweave_older_cxx PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/older_cxx.map")
 
-# The wheel holds every library that is not part of the system, in reweave/lib.
-set(libraries reweave_runtime reweave_compiler reweave_jit)
-set_target_properties(${libraries} PROPERTIES INSTALL_RPATH "$ORIGIN")
-set_target_properties(reweave_python PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
-install(TARGETS reweave_python LIBRARY DESTINATION reweave COMPONENT python)
-install(TARGETS ${libraries} LIBRARY DESTINATION reweave/lib COMPONENT python)
-install(CODE "set(llvm [[${LLVM_DIR}/../..]])" COMPONENT python)
-# A wheel cannot hold links, so each library is copied once, under the name that it is asked for by.
-install(CODE [[
-  file(GET_RUNTIME_DEPENDENCIES MODULES "$<TARGET_FILE:reweave_python>" RESOLVED_DEPENDENCIES_VAR needed
-       DIRECTORIES "$<TARGET_FILE_DIR:ONNX::onnx>" "$<TARGET_FILE_DIR:protobuf::libprotobuf>" "${llvm}"
-       CONFLICTING_DEPENDENCIES_PREFIX ambiguous PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
-  foreach(name IN LISTS ambiguous_FILENAMES) # the system may have an older one too
-    list(APPEND needed ${ambiguous_${name}})
-  endforeach()
-  # The search prefers the system's C++ runtime to the newer one that these libraries were built with.
-  file(GLOB runtime "$<TARGET_FILE_DIR:ONNX::onnx>/libstdc++.so.6" "$<TARGET_FILE_DIR:ONNX::onnx>/libgcc_s.so.1")
-  list(APPEND needed ${runtime})
-  list(FILTER needed EXCLUDE REGEX "^/(usr/)?lib(64)?/|/libreweave_[a-z]+\\.so$")
-  foreach(library IN LISTS needed)
-    cmake_path(GET library FILENAME name)
-    file(COPY_FILE "${library}" "${CMAKE_INSTALL_PREFIX}/reweave/lib/${name}")
-  endforeach()
-]] COMPONENT python)
+if(SKBUILD)
+  include(Wheel.cmake)
+endif()

@@ -96,6 +96,24 @@ COMPILED = {
         }""",
         {"w": (2, 5)},
     ),
+    "einsum": (
+        """(float[2, 5, 3, 4] q, float[2, 6, 3, 4] k) => (float[2, 3, 5, 6] s, float[7, 2, 5] p, float[4, 2, 5, 3] t) {
+            s = Einsum<equation = "bqhd,bkhd->bhqk">(q, k)
+            p = Einsum<equation = "...hd,dho->o...">(q, w)
+            t = Einsum<equation = "bcda">(q)
+        }""",
+        {"w": (4, 3, 7)},
+    ),
+    "quantisation": (
+        """(float[2, 3, 4, 5] x) => (uint8[2, 3, 4, 5] q, float[2, 3, 4, 5] y, float[2, 3, 4, 5] z)
+        <float s = {0.01}, uint8 o = {100}, float[3] each = {0.5, 0.003, 0.1}, int8[3] shift = {0, -7, 120}> {
+            q = QuantizeLinear(x, s, o)
+            y = DequantizeLinear(q, s, o)
+            r = QuantizeLinear<axis = -3>(x, each, shift)
+            z = DequantizeLinear(r, each, shift)
+        }""",
+        {},
+    ),
     "branches": (
         """(float[3] x, bool c) => (float[3] y) {
             r = Relu(x)
@@ -145,6 +163,11 @@ def test_what_follows_a_shape_from_the_data_is_compiled(tmp_path):
     }"""
     assert interpreted(tmp_path, write(tmp_path, graph)) == ["NonZero"]
     assert report("plan", tmp_path / "model.onnx")["deferred"] == ["NonZero", "Gather", "Sqrt"]
+
+
+def test_a_real_signal_may_lack_its_last_axis_as_pytorch_exports_it(tmp_path):
+    graph = """(float[2, 40] x) => (float[2, 9, 5, 2] y) <int64 step = {4}> { y = STFT(x, step, w) }"""
+    assert interpreted(tmp_path, write(tmp_path, graph, w=(8,))) == ["STFT"]
 
 
 def test_a_shape_that_is_an_input_is_compiled_in(tmp_path):

@@ -11,11 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import reweave  # first: see docs/python.md
-
-# isort: split
 import numpy as np
 import onnxruntime
+import reweave
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from tokenizers import Padding, Tokenizer

@@ -7,7 +7,7 @@ outputs = reweave.Session(smaller, threads=2).run(None, {"x": x})
 try:  # first, so that the bundled C++ library is loaded before NumPy asks for the system's
     from ._native import CompileError, Error, InternalError, Unsupported
 except ImportError as error:
-    if "libstdc++" in str(error):
+    if "GLIBCXX" in str(error) or "CXXABI" in str(error):
         error.add_note("An older libstdc++ is loaded already: import reweave before numpy, onnx and the like.")
     raise
 from ._native import version as __version__

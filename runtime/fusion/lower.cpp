@@ -17,6 +17,7 @@ Lowerer find_lowerer(ir::Op op) {
         add_movement(all);
         add_many_to_many(all);
         add_attention(all);
+        add_einsum(all);
         return all;
     }();
     const auto found = table.find(op.name());

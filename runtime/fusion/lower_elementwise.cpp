@@ -164,6 +164,57 @@ bool batch_normalization(Lowering& lowering) {
     return lowering.give_from(((x - term(parameters[2])) * term(scale) + term(parameters[1])).id, order);
 }
 
+/// The scale and the zero point of a QuantizeLinear or a DequantizeLinear, beside data in `order`.
+struct Quantization {
+    Term scale;
+    std::optional<Term> zero;
+};
+
+std::optional<Quantization> quantization(Lowering& in, const Dims& order) {
+    if (in.type(1) != DType::f32 || in.attributes.get_int("block_size", 0) != 0)
+        return std::nullopt;
+    const Dims shape = in.shape(0);
+    const Int axis = in.axis(1);
+    std::vector<Term> terms;
+    for (std::size_t input = 1; in.has(input); ++input) {
+        Dims along(shape.size(), 1);
+        if (product(in.shape(input)) != 1) {
+            if (axis < 0 || axis >= std::ssize(shape) || in.shape(input) != Dims{shape[axis]})
+                return std::nullopt;
+            along[axis] = shape[axis];
+        }
+        terms.push_back({&in.program, in.program.reshape(in.in(input), permute(along, order))});
+    }
+    return Quantization{terms[0], terms.size() > 1 ? std::optional(terms[1].as(DType::f32)) : std::nullopt};
+}
+
+/// Integers of up to 16 bits are exact in `f32`, and so are their sums.
+bool is_narrow_integer(DType type) {
+    return is_integer(type) && size_of(type) <= 2;
+}
+
+bool quantize(Lowering& in) {
+    const Dims order = in.order_of(in.in(0));
+    const auto given = quantization(in, order);
+    const DType type = in.result_type();
+    if (!given || in.type() != DType::f32 || !is_narrow_integer(type) || in.attributes.get_int("precision", 0) != 0)
+        return false;
+    const double count = std::ldexp(1, 8 * static_cast<int>(size_of(type))), least = is_signed(type) ? -count / 2 : 0;
+    const Term steps = (Term{&in.program, in.reorder(in.in(0), order)} / given->scale).apply(Scalar::round);
+    const Term moved = given->zero ? steps + *given->zero : steps;
+    return in.give_from(moved.apply(Scalar::at_least, least).apply(Scalar::at_most, least + count - 1).as(type).id,
+                        order);
+}
+
+bool dequantize(Lowering& in) {
+    const Dims order = in.order_of(in.in(0));
+    const auto given = quantization(in, order);
+    if (!given || !is_narrow_integer(in.type()) || in.result_type() != DType::f32)
+        return false;
+    const Term steps = Term{&in.program, in.reorder(in.in(0), order)}.as(DType::f32);
+    return in.give_from(((given->zero ? steps - *given->zero : steps) * given->scale).id, order);
+}
+
 using In = const Formula&;
 
 } // namespace
@@ -205,6 +256,8 @@ void add_elementwise(Lowerers& table) {
         {"Sign", of_any_type<sign>},
         {"Pow", power},
         {"Div", of_any_type<variadic<Scalar::div>>},
+        {"QuantizeLinear", quantize},
+        {"DequantizeLinear", dequantize},
         {"BatchNormalization", batch_normalization},
         {"Not", of_any_type<+[](In in) { return in[0].apply(Scalar::bit_xor, 1.0); }>},
         {"Relu", of_any_type<+[](In in) { return in[0].apply(Scalar::at_least, 0.0); }>},

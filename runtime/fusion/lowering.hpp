@@ -63,6 +63,7 @@ void add_elementwise(Lowerers& table);
 void add_movement(Lowerers& table);
 void add_many_to_many(Lowerers& table);
 void add_attention(Lowerers& table);
+void add_einsum(Lowerers& table);
 
 /// The product of matrices; the axes before the last two are broadcast.
 TensorId multiply(Program& program, TensorId a, TensorId b);

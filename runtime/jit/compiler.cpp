@@ -50,7 +50,7 @@ void check(LLVMErrorRef error) {
 bool initialise() {
     // The generators order their own instructions and step their own pointers. LLVM's scheduler
     // makes a full register tile spill, and its strength reduction takes a third of the time.
-    // There is no switch for either but these, which hold for the whole process.
+    // There is no switch for either but these, which reach only this library's copy of LLVM.
     constexpr std::array arguments{"reweave", "-enable-misched=false", "-disable-lsr"};
     LLVMParseCommandLineOptions(arguments.size(), arguments.data(), "");
     return LLVMInitializeNativeTarget() == 0 && LLVMInitializeNativeAsmPrinter() == 0;

@@ -1,4 +1,6 @@
 // Einsum, as one matrix product for each operand after the first.
+#include "ops/einsum.hpp"
+
 #include "ops/product.hpp"
 
 #include <algorithm>
@@ -7,7 +9,6 @@
 namespace reweave::ops {
 namespace {
 
-/// One label for each axis: a letter, or for an ellipsis a negative number that counts from its end.
 using Labels = Ints;
 
 Labels parse_term(std::string_view term, std::int64_t ellipsis) {
@@ -145,6 +146,14 @@ void einsum(const Call& call) {
 }
 
 } // namespace
+
+EinsumLabels einsum_labels(const ir::Graph& graph, const ir::Node& node) {
+    std::vector<const Facts*> inputs;
+    for (const ir::ValueId input : node.inputs())
+        inputs.push_back(&graph[input].facts);
+    const Equation equation(Site{node.op, node.attributes, inputs, {}, 0});
+    return {equation.inputs, equation.output};
+}
 
 Family einsum_operators() {
     return {{"Einsum", many_to_many, shapes_only, infer_einsum, einsum, einsum_flops}};

@@ -86,7 +86,8 @@ Dim frame_length(const Site& site) {
 }
 
 void infer_short_time(const Site& site) {
-    const Dims signal = site.dims(0, 3);
+    // PyTorch leaves out the last axis of a real signal, and ONNX Runtime takes that.
+    const Dims signal = site.dims(0, site.shape(0).rank() == 2 ? 2 : 3);
     const Dim step = as_size(site.scalar(1));
     const Dim length = frame_length(site);
     require(!ir::is_less(min(step, length), 1).value_or(false), "the step and the length of a frame must be positive");
@@ -96,7 +97,8 @@ void infer_short_time(const Site& site) {
 }
 
 void short_time(const Call& call) {
-    const Ints& signal = call[0].shape();
+    Ints signal = call[0].shape();
+    signal.resize(3, 1);
     const I length = frame_length(call).value();
     const I frames = call.sizes()[1];
     const I step = frames > 1 ? call[1].int_at(0) : 0;
