@@ -19,6 +19,7 @@ install(TARGETS reweave ${libraries} EXPORT ReweaveTargets RUNTIME_DEPENDENCY_SE
 find_package(Z3 CONFIG REQUIRED)
 install(IMPORTED_RUNTIME_ARTIFACTS z3::libz3 RUNTIME_DEPENDENCY_SET reweave_dependencies
         LIBRARY DESTINATION lib/reweave COMPONENT command)
+install(CODE "if(POLICY CMP0207)\n  cmake_policy(SET CMP0207 NEW)\nendif()" ALL_COMPONENTS)
 install(RUNTIME_DEPENDENCY_SET reweave_dependencies DESTINATION lib/reweave COMPONENT libraries
         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so"
         POST_EXCLUDE_REGEXES "^/(usr/)?lib(64)?/")

@@ -12,3 +12,8 @@ target_include_directories(reweave_jit SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 llvm_map_components_to_libnames(llvm_parts OrcJIT IRReader nativecodegen)
 target_link_libraries(reweave_jit PUBLIC reweave_runtime PRIVATE ${llvm_parts} Threads::Threads)
 target_link_options(reweave_jit PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed)
+
+# This check reads a signature from in front of each function that is called, and generated code has none.
+if(REWEAVE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  set_source_files_properties(executable.cpp peak.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=function)
+endif()
