@@ -1,5 +1,6 @@
 """The other runtimes, each as a function that runs one model on fixed inputs."""
 
+import functools
 import subprocess
 import sys
 from collections.abc import Callable
@@ -45,17 +46,24 @@ def openvino(model: Path, feeds: Feeds, threads: int) -> Run:
     return lambda: request.infer(feeds, share_inputs=True, share_outputs=True)
 
 
-def tvm(model: Path, feeds: Feeds, threads: int) -> Run:
-    """The default pipeline, with no tuning: that takes hours for each model."""
+@functools.cache
+def _tvm_machine(model: Path, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> tuple[Any, list[str]]:
+    """The default pipeline, with no tuning: that takes hours for each model. Also gives the inputs' order."""
     import onnx
     import tvm
     from tvm.relax.frontend.onnx import from_onnx
 
     proto = onnx.load(model)
-    module = from_onnx(proto, {name: list(value.shape) for name, value in feeds.items()})
+    module = from_onnx(proto, {name: list(shape) for name, shape in shapes})
     module = tvm.relax.get_pipeline("zero")(tvm.relax.transform.DecomposeOpsForInference()(module))
     target = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
-    machine = tvm.relax.VirtualMachine(tvm.compile(module, target), tvm.cpu())
+    return tvm.relax.VirtualMachine(tvm.compile(module, target), tvm.cpu()), [value.name for value in proto.graph.input]
+
+
+def tvm(model: Path, feeds: Feeds, threads: int) -> Run:
+    import tvm
+
+    machine, names = _tvm_machine(model, tuple((name, value.shape) for name, value in sorted(feeds.items())))
     tvm.get_global_func("runtime.config_threadpool")(1, threads)
-    inputs = [tvm.runtime.tensor(feeds[value.name]) for value in proto.graph.input]
+    inputs = [tvm.runtime.tensor(feeds[name]) for name in names]
     return lambda: machine["main"](*inputs)

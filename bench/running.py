@@ -51,7 +51,8 @@ def _latencies(net: Network, threads: int, rounds: int, with_tvm: bool) -> dict[
     times: dict[str, list[float]] = {name: [] for name in (*MODES, *sessions)}
     for _ in range(rounds):
         for name, session in sessions.items():
-            times[name].append(median_ms(session, repeats[name]))
+            if sum(times[name]) < 5000:  # one turn is enough for a peer that takes many seconds
+                times[name].append(median_ms(session, repeats[name]))
         for mode in MODES:
             result = report(*run, "--fusion", mode, "--repeat", repeats["ONNX Runtime"])
             times[mode].append(result["latency_ms"]["median"])

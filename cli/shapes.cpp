@@ -134,4 +134,21 @@ void apply_shapes(ir::Model& model, const std::vector<std::string>& shapes, cons
         io::declare_size(model.graph, name, size);
 }
 
+void adopt_shapes(ir::Model& model, std::span<const Tensor> inputs) {
+    Sizes sizes;
+    bool changed = false;
+    for (std::size_t slot = 0; slot < inputs.size(); ++slot) {
+        ir::Facts& facts = model.graph[model.graph.inputs()[slot]].facts;
+        if (facts.kind != ir::Facts::Kind::tensor || facts.shape.is_static())
+            continue;
+        for (std::size_t axis = 0; axis < facts.shape.rank(); ++axis)
+            if (const auto name = facts.shape[axis].name())
+                sizes[*name] = inputs[slot].shape()[axis];
+        facts.shape = ir::Shape::of(inputs[slot].shape());
+        changed = true;
+    }
+    if (changed)
+        infer_again(model, sizes);
+}
+
 } // namespace reweave::cli

@@ -10,4 +10,7 @@ namespace reweave::cli {
 /// and `Error` on one that contradicts the model.
 void apply_shapes(ir::Model& model, const std::vector<std::string>& shapes, const std::vector<std::string>& dims);
 
+/// The same for the sizes of these tensors, one for each input.
+void adopt_shapes(ir::Model& model, std::span<const Tensor> inputs);
+
 } // namespace reweave::cli

@@ -260,6 +260,14 @@ def test_padded_products_are_ready(convert, tmp_path, text):
     assert set(misses) == {"--fp16"}
 
 
+def test_a_cache_of_three_heads_is_no_image(tmp_path):
+    (tmp_path / "m.onnxtxt").write_text("""<ir_version: 8, opset_import: ["" : 18]>
+        g (float[1, 3, n, 8] past, float[1, 3, 1, 8] new) => (float[1, 3, m, 8] y) {
+            y = Concat<axis = 2>(past, new)
+        }""")
+    assert "image input" in refusal("convert", tmp_path / "m.onnxtxt", "-o", tmp_path / "out.onnx", "--nhwc-inputs")
+
+
 def test_nhwc_sinks_the_transpose(convert):
     model = build(
         """(uint8[n, 3, 4, 6] x, float[n, 1, 4, 6] mask) => (float[n, 2, 4, 6] y) {

@@ -73,6 +73,18 @@ def test_keywords(model, tmp_path):
         reweave.optimize(model, RULES, trace=lambda line: 1 / 0)
 
 
+def test_tables_lists_and_the_forms_of_the_flags(model, capsys):
+    rules = """param known: table;  param ranks: [int];
+        rule twice: Neg(Neg(x)) where has(known, x) && x.rank in ranks => x;"""
+    given = {"known": {"x": {"min": -1, "max": 1}}, "ranks": [2, 3]}
+    result = reweave.optimize(model, rules, no_std=True, param=given, shape={"x": "3x4"}, trace=True)
+    assert operators(result) == ["Relu", "Abs"]
+    assert result.graph.input[0].type.tensor_type.shape.dim[0].dim_value == 3
+    assert capsys.readouterr().err.startswith("twice: ")
+    with pytest.raises(TypeError, match="folder"):
+        reweave.optimize(model, check=True, inputs={"x": np.ones((1, 4), "f")})
+
+
 def test_match_and_why(model):
     assert reweave.match(model, RULES) == [
         reweave.Match("twice", "b", {"x": "x"}, ("b",)),

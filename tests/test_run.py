@@ -96,6 +96,14 @@ COMPILED = {
         }""",
         {"w": (2, 5)},
     ),
+    "lenient forms": (
+        """(float[1, 2, 2, 5] x) => (float[1, 3, 1, 2] y, float[1, 2, 2, 5] e) <int64 five = {5}> {
+            c = Conv<auto_pad = "", pads = [0, 1, 0, 1]>(x, w)
+            y = AveragePool<kernel_shape = [2, 3], strides = [2, 2]>(c)
+            e = Expand(x, five)
+        }""",
+        {"w": (3, 2, 2, 3)},
+    ),
     "einsum": (
         """(float[2, 5, 3, 4] q, float[2, 6, 3, 4] k) => (float[2, 3, 5, 6] s, float[7, 2, 5] p, float[4, 2, 5, 3] t) {
             s = Einsum<equation = "bqhd,bkhd->bhqk">(q, k)
@@ -173,6 +181,13 @@ def test_a_real_signal_may_lack_its_last_axis_as_pytorch_exports_it(tmp_path):
 def test_a_shape_that_is_an_input_is_compiled_in(tmp_path):
     model = write(tmp_path, "(float[6] x, int64[2] s) => (float[a, b] y) { r = Reshape(x, s)\n y = Softmax(r) }")
     assert interpreted(tmp_path, model, {"x": np.arange(6, dtype="f"), "s": np.array([2, -1])}) == []
+
+
+def test_the_arithmetic_is_that_of_the_sizes_that_ran(tmp_path):
+    write(tmp_path, BLOCK, **BLOCK_WEIGHTS)
+    np.save(tmp_path / "x.npy", np.ones((3, 3, 17, 17), "f"))
+    ran = report("run", tmp_path / "model.onnx", "--inputs", tmp_path)
+    assert ran["before"]["flops"] == report("info", tmp_path / "model.onnx", "--dim", "n=3")["flops"]
 
 
 def test_the_reference_engine_interprets_everything(tmp_path):

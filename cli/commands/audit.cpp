@@ -67,6 +67,9 @@ void print_audit(const tools::Audit& audit) {
               audit.nodes.size(), " nodes."));
     if (!fixes.empty())
         print("To raise it, convert the original model with: " + join(fixes, " "));
+    if (std::ranges::count(fixes, "--fp16") > 0 &&
+        std::ranges::count(audit.nodes, DType::f16, &tools::AuditedNode::dtype) > 0)
+        print("If that is how this model was made, what is still in f32 was left there for its range.");
     for (const std::string& line : audit.advice)
         print("Advice: " + line);
 }

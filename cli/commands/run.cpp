@@ -99,6 +99,7 @@ void profile(jit::Engine& engine, const std::vector<Tensor>& inputs, int rounds,
 Outcome run_compiled(ir::Model model, const std::vector<Tensor>& inputs, const Arguments& arguments,
                      const Stopwatch& start) {
     Outcome outcome;
+    adopt_shapes(model, inputs);
     outcome.before = summarize(model.graph);
     jit::Engine engine(std::move(model),
                        {fusion::host_machine(arguments.threads), *parse_fusion(arguments.fusion), arguments.numerics});

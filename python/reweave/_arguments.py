@@ -1,5 +1,6 @@
 """From Python's values to the text that the command's flags take."""
 
+import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,8 +13,8 @@ from . import _native
 Path: TypeAlias = str | os.PathLike[str]
 ModelSource: TypeAlias = onnx.ModelProto | Path | bytes
 Numerics: TypeAlias = Literal["exact", "rounding", "fast", "lossy"]
-Shapes: TypeAlias = Mapping[str, Sequence[int]]
-Parameters: TypeAlias = Mapping[str, bool | int | float | Path]
+Shapes: TypeAlias = Mapping[str, Sequence[int] | str]
+Parameters: TypeAlias = Mapping[str, bool | int | float | Path | Sequence[float] | Mapping[str, object]]
 
 
 def load(model: ModelSource) -> _native.Model:
@@ -58,13 +59,20 @@ def names(listed: str | Iterable[str] | None) -> list[str]:
 
 
 def shapes(given: Shapes | None) -> list[str]:
-    return [f"{name}={'x'.join(map(str, sizes))}" for name, sizes in (given or {}).items()]
+    def spell(sizes: Sequence[int] | str) -> str:
+        return sizes if isinstance(sizes, str) else "x".join(map(str, sizes))
+
+    return [f"{name}={spell(sizes)}" for name, sizes in (given or {}).items()]
 
 
 def assignments(given: Parameters | None) -> list[str]:
     def spell(value: object) -> str:
         if isinstance(value, bool):
             return str(value).lower()
+        if isinstance(value, Mapping):
+            return json.dumps(dict(value))
+        if isinstance(value, list | tuple):
+            return ",".join(map(spell, value))
         return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
 
     return [f"{name}={spell(value)}" for name, value in (given or {}).items()]

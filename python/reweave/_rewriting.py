@@ -1,7 +1,9 @@
 """The optimize, match and view commands as functions. Keyword arguments mirror their flags."""
 
+import functools
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +41,7 @@ def optimize(
     param: Parameters | None = None,
     check: bool = False,
     inputs: Path | None = None,
-    trace: Callable[[str], object] | None = None,
+    trace: Callable[[str], object] | bool | None = None,
     output: Path | None = None,
     report: dict[str, Any] | None = None,
 ) -> onnx.ModelProto:
@@ -50,6 +52,10 @@ def optimize(
     """
     if inputs is not None and not check:
         raise _native.Error("inputs goes with check=True")
+    if inputs is not None and not isinstance(inputs, str | os.PathLike):
+        raise TypeError(f"inputs is a folder of .npy or .pb files, not {type(inputs).__name__}")
+    if isinstance(trace, bool):
+        trace = functools.partial(print, file=sys.stderr) if trace else None
     sets = arguments.compile_rules(rules)
     loaded = arguments.load(model)
     summary = _native.optimize(

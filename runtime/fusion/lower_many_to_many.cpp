@@ -195,8 +195,9 @@ std::optional<Geometry> geometry_of(const Lowering& in, const Dims& kernel) {
     shape.output = permute(in.result_shape(), shape.order);
     shape.window = {kernel, in.attributes.get_ints("strides", Dims(axes, 1)),
                     in.attributes.get_ints("dilations", Dims(axes, 1))};
-    const std::string mode = in.attributes.get_string("auto_pad", "NOTSET");
-    const Dims pads = mode == "NOTSET" ? in.attributes.get_ints("pads", Dims(2 * axes, 0)) : Dims(2 * axes, 0);
+    const std::string mode = in.attributes.get_string("auto_pad", "");
+    const Dims pads =
+        mode.empty() || mode == "NOTSET" ? in.attributes.get_ints("pads", Dims(2 * axes, 0)) : Dims(2 * axes, 0);
     for (std::size_t axis = 0; axis < axes; ++axis) {
         Int before = pads[axis], after = pads[axis + axes];
         if (mode.starts_with("SAME")) {

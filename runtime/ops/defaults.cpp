@@ -136,8 +136,9 @@ bool is_moot(const ir::Graph& graph, const ir::Node& node, std::string_view name
         return given.get_string("mode", "nearest") != "nearest";
     if (name == "cubic_coeff_a")
         return given.get_string("mode", "nearest") != "cubic";
+    // ONNX ignores it beside any `split`, but ONNX Runtime only beside a list.
     if (name == "keepdims" && node.op.is("SplitToSequence"))
-        return static_cast<bool>(node.input(1));
+        return node.input(1) && input_rank_is(1, 1);
     if (name == "axis")
         return (node.op.name().ends_with("uantizeLinear") && input_rank_is(1, 0)) || names_default_axis(graph, node);
     return false;

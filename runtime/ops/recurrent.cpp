@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 namespace reweave::ops {
 namespace {
@@ -79,10 +80,14 @@ std::vector<Activation> activations(const Call& call, std::size_t each, std::siz
     const ir::Floats betas = call.attributes.get_floats("activation_beta");
     std::vector<Activation> all(names.size());
     for (std::size_t i = 0, alpha = 0, beta = 0; i < names.size(); ++i) {
-        const auto kind = std::find(known.begin(), known.end(), names[i]) - known.begin();
+        const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+        const auto is_named = [&](std::string_view name) {
+            return std::ranges::equal(name, names[i], {}, lower, lower);
+        };
+        const auto kind = std::ranges::find_if(known, is_named) - known.begin();
         if (kind == std::ssize(known))
             fail<Unsupported>("unsupported activation ", quote(names[i]));
-        all[i].op = names[i];
+        all[i].op = known[kind];
         if (kind >= 5 && alpha < alphas.size())
             all[i].attributes.set("alpha", alphas[alpha++]);
         if (kind == 8 && beta < betas.size())

@@ -213,7 +213,7 @@ void pad(const Call& call) {
 }
 
 void infer_expand(const Site& site) {
-    require(!site.shape(1).has_rank() || site.shape(1).rank() == 1, "the shape of an Expand must be a list");
+    require(site.shape(1).rank() <= 1, "the shape of an Expand must be a list");
     std::optional<Dims> target = site.list(1);
     if (!target)
         return;

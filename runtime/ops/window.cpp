@@ -3,6 +3,16 @@
 #include <algorithm>
 
 namespace reweave::ops {
+namespace {
+
+/// Some exporters write an empty string for `NOTSET`.
+Window::Padding padding_of(const Site& site) {
+    if (site.attributes.get_string("auto_pad", "").empty())
+        return Window::Padding::given;
+    return static_cast<Window::Padding>(site.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
+}
+
+} // namespace
 
 Ints window_attribute(const Site& site, std::string_view name, std::size_t size, std::int64_t least) {
     Ints values = site.attributes.get_ints(name);
@@ -19,9 +29,8 @@ Ints window_attribute(const Site& site, std::string_view name, std::size_t size,
 Window::Window(const Site& site, Dims kernel_shape)
     : kernel(std::move(kernel_shape)), strides(window_attribute(site, "strides", kernel.size(), 1)),
       dilations(window_attribute(site, "dilations", kernel.size(), 1)),
-      pads(window_attribute(site, "pads", 2 * kernel.size(), 0)),
-      padding(static_cast<Padding>(site.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))),
-      ceil_mode(site.flag("ceil_mode")) {
+      pads(window_attribute(site, "pads", 2 * kernel.size(), 0)), padding(padding_of(site)),
+      ceil_mode(site.flag("ceil_mode")), is_pool(site.op.name().ends_with("Pool")) {
     for (const Dim& size : kernel)
         require(!size.is_known() || (size.value() > 0 && size.value() < 1 << 30), "a kernel size is out of range");
     if (padding != Padding::given)
@@ -35,6 +44,8 @@ Dims Window::slide(std::span<const Dim> input) const {
         const Dim room = input[i] + (pads[i] + after) - extent(i);
         if (padding == Padding::same_upper || padding == Padding::same_lower) {
             result[i] = ceil_div(input[i], strides[i]);
+        } else if (is_pool && room.is_known() && room.value() < 0 && room.value() > -strides[i] && input[i] != 0) {
+            result[i] = 1; // ONNX's inference and ONNX Runtime round towards zero, so the one window overhangs
         } else if (!ceil_mode) {
             result[i] = floor_div(room, strides[i]) + 1;
         } else {

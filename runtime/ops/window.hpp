@@ -25,7 +25,7 @@ struct Window {
     Dims kernel;
     Ints strides, dilations, pads, image, grid;
     Padding padding;
-    bool ceil_mode;
+    bool ceil_mode, is_pool;
 };
 
 /// A list attribute of `size` elements, none below `least`, which is also the default.

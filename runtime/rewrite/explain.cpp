@@ -168,10 +168,16 @@ class Explainer {
                    " and ", show(search_.store.term(b[slot])));
     }
 
+    static std::string other_operator(const Pattern& p) {
+        if (!p.ops.classes.empty() || p.ops.ops.size() > 4)
+            return "the operator is not of the kind that the pattern asks for";
+        return cat("the operator is not ", join(p.ops.ops, " or "));
+    }
+
     Failure node(const Pattern& p, ValueId value, int progress) {
         const ir::NodeId id = graph_[value].producer;
         if (!id || !p.ops.contains(graph_[id].op))
-            return at(p, value, progress, id ? "the operator is another" : "no node makes it");
+            return at(p, value, progress, id ? other_operator(p) : "no node makes it");
         if (graph_[id].legacy)
             return at(p, value, progress + 1,
                       "in the model's opset this node has no equal in the newest form; see --opset");

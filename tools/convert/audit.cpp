@@ -35,6 +35,22 @@ bool is_byte(DType type) {
     return type == DType::i8 || type == DType::u8;
 }
 
+/// Whether an input is transposed from channels-last before a convolution, as after `--nhwc-inputs`.
+bool has_channels_last_input(const ir::Graph& graph) {
+    constexpr std::size_t most_steps = 16;
+    for (ValueId value : graph.inputs()) {
+        for (std::size_t step = 0; step < most_steps && !graph[value].uses.empty(); ++step) {
+            const ir::Node& reader = graph[graph[value].uses[0].node];
+            if (reader.op.is("Transpose") && reader.attributes.get_ints("perm") == ir::Ints{0, 3, 1, 2})
+                return true;
+            if (!ops::traits(reader.op).elementwise && !reader.op.name().ends_with("uantizeLinear"))
+                break;
+            value = reader.outputs[0];
+        }
+    }
+    return false;
+}
+
 class Inspection {
   public:
     Inspection(const ir::Graph& graph, NodeId id, const Form& form, std::set<std::string>& advice)
@@ -97,7 +113,8 @@ class Inspection {
             check_size(cat("output channels", each), transposed ? filter[1] : first, can_pad && groups == 1);
         }
         check_strides(filter);
-        advice_.emplace("Convolutions run fastest channels-last; --nhwc-inputs feeds images that way.");
+        if (!has_channels_last_input(graph_))
+            advice_.emplace("Convolutions run fastest channels-last; --nhwc-inputs feeds images that way.");
     }
 
     void check_strides(const ir::Shape& filter) {

@@ -81,7 +81,11 @@ bool is_image(const ir::Graph& graph, ValueId input) {
     const ir::Shape& shape = value.facts.shape;
     if (value.facts.kind != ir::Facts::Kind::tensor || shape.rank() != 4 || value.fallback || value.is_output())
         return false;
-    return reaches_window(graph, input) || (shape[1] == 3 && (!shape[3].is_known() || shape[3].value() > 4));
+    // A cache of three heads is joined with what is new, and handed back in the same layout.
+    const bool is_cache = std::ranges::any_of(
+        value.uses, [&](ir::Use use) { return graph[use.node].op.is("Concat") || graph[use.node].op.is("Attention"); });
+    return reaches_window(graph, input) ||
+           (shape[1] == 3 && !is_cache && (!shape[3].is_known() || shape[3].value() > 4));
 }
 
 /// Each image input becomes channels-last, with a Transpose back for its readers.

@@ -294,7 +294,7 @@ class Joiner {
 } // namespace
 
 ir::Model join_models(ir::Model first, ir::Model second, const Seam& seam, Names& notes) {
-    align_opsets(first, second, notes);
+    align_opsets(seam.first_is_main ? first : second, seam.first_is_main ? second : first, notes);
     ir::Model& main = seam.first_is_main ? first : second;
     ir::Model& guest = seam.first_is_main ? second : first;
     separate_functions(guest, main);

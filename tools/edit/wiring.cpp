@@ -31,13 +31,13 @@ void require_unchanged(const Graph& graph, const ir::Opset& from, std::int64_t t
     }
 }
 
-void raise(ir::Model& model, const ir::Opset& target, Names& notes) {
+void raise(ir::Model& model, std::string_view which, const ir::Opset& target, Names& notes) {
     const ir::Opset own{target.domain, model.opset(target.domain)};
     if (own.version >= target.version)
         return;
     if (own.version != 0 && own.domain.empty()) {
         io::convert_opset(model, target.version);
-        notes.push_back(cat("moved from opset ", own.version, " to ", target.version));
+        notes.push_back(cat(which, " moved from opset ", own.version, " to ", target.version));
     } else if (own.version != 0) {
         std::set<const ir::Function*> seen;
         require_unchanged(model.graph, own, target.version, seen);
@@ -97,11 +97,11 @@ void separate_functions(ir::Model& model, const ir::Model& other) {
         redirect_calls(copy->body, copies);
 }
 
-void align_opsets(ir::Model& first, ir::Model& second, Names& notes) {
-    for (const ir::Opset& opset : second.opsets)
-        raise(first, opset, notes);
-    for (const ir::Opset& opset : first.opsets)
-        raise(second, opset, notes);
+void align_opsets(ir::Model& main, ir::Model& added, Names& notes) {
+    for (const ir::Opset& opset : added.opsets)
+        raise(main, "the main model", opset, notes);
+    for (const ir::Opset& opset : main.opsets)
+        raise(added, "the added model", opset, notes);
 }
 
 ir::ValueId required_input(const Graph& graph, const std::string& name) {

@@ -6,7 +6,7 @@
 namespace reweave::editing {
 
 /// Gives both models the same opsets, each the newer one. Throws `Error` if that could change a node.
-void align_opsets(ir::Model& first, ir::Model& second, Names& notes);
+void align_opsets(ir::Model& main, ir::Model& added, Names& notes);
 
 /// Renames each function of `model` whose name `other` uses. Overloads would not do: ONNX Runtime ignores them.
 void separate_functions(ir::Model& model, const ir::Model& other);
