@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--models", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=3, help="turns of each runtime, for latency")
+    parser.add_argument("--rounds", type=int, default=7, help="turns of each runtime, for latency")
     parser.add_argument("--no-tvm", action="store_true", help="leave out TVM, which takes most of the time")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the latencies")
     arguments = parser.parse_args()
