@@ -71,11 +71,11 @@ std::vector<NodeId> Graph::order() const {
 
 void Graph::reserve(std::size_t nodes, std::size_t values) {
     // With room for rewrites, or the first would move everything. Pages cost nothing until they are used.
-    nodes_.reserve(2 * nodes);
-    use_places_.reserve(2 * nodes);
-    values_.reserve(2 * values);
-    ask_for_huge_pages(nodes_.data(), nodes_.capacity() * sizeof(Node));
-    ask_for_huge_pages(values_.data(), values_.capacity() * sizeof(Value));
+    nodes_.reserve(4 * nodes);
+    use_places_.reserve(4 * nodes);
+    values_.reserve(6 * values);
+    ask_for_huge_pages(nodes_.data(), nodes * sizeof(Node));
+    ask_for_huge_pages(values_.data(), values * sizeof(Value));
 }
 
 // Each step follows the pointers that the one before has fetched.
@@ -84,17 +84,25 @@ void Graph::fetch_ahead(std::span<const NodeId> upcoming) const {
     if (upcoming.size() <= 4 * lead)
         return;
     prefetch((*this)[upcoming[4 * lead]]);
+    __builtin_prefetch(&use_places_[upcoming[4 * lead].index]);
     const Node& far = (*this)[upcoming[3 * lead]];
     __builtin_prefetch(far.operands.data());
     __builtin_prefetch(far.outputs.data());
     __builtin_prefetch(use_places_[upcoming[3 * lead].index].data());
     for (const Attributes::Entry& attribute : far.attributes)
         prefetch(attribute);
-    for (const ValueId output : (*this)[upcoming[2 * lead]].outputs)
+    const Node& near = (*this)[upcoming[2 * lead]];
+    for (const ValueId output : near.outputs)
         prefetch((*this)[output]);
+    for (const Attributes::Entry& attribute : near.attributes)
+        if (const Ints* list = std::get_if<Ints>(&attribute.value))
+            __builtin_prefetch(list->data());
     for (const ValueId output : (*this)[upcoming[lead]].outputs) {
         __builtin_prefetch((*this)[output].uses.data());
-        __builtin_prefetch((*this)[output].facts.shape.dims().data());
+        if (const std::vector<Dim>& dims = (*this)[output].facts.shape.dims(); !dims.empty()) {
+            __builtin_prefetch(&dims.front());
+            prefetch(dims.back());
+        }
     }
 }
 

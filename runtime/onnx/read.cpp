@@ -93,9 +93,8 @@ class GraphReader {
         split_ = split;
         nodes_ = proto.mutable_node();
         const std::size_t nodes = node_count();
-        // Room to grow costs nothing until it is used, whereas growing holds two copies at once.
         if (split != nullptr)
-            graph_.reserve(2 * nodes, 3 * nodes + split->initializers.size());
+            graph_.reserve(nodes, nodes + split->initializers.size());
         values_.reserve(nodes);
         for (const auto* list : {&proto.output(), &proto.value_info()})
             for (const auto& info : *list)

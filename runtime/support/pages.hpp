@@ -11,8 +11,10 @@ void ask_for_huge_pages(void* start, std::size_t size);
 /// Starts to fetch each cache line of `object`.
 template <class T> void prefetch(const T& object) {
     constexpr std::size_t line = 64;
+    const char* start = reinterpret_cast<const char*>(&object);
     for (std::size_t offset = 0; offset < sizeof(T); offset += line)
-        __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+        __builtin_prefetch(start + offset);
+    __builtin_prefetch(start + sizeof(T) - 1);
 }
 
 } // namespace reweave
