@@ -30,14 +30,10 @@ std::uint64_t Graph::identity(ValueId value) const {
 std::vector<NodeId> Graph::order() const {
     std::vector<NodeId> starts;
     starts.reserve(live_nodes_);
-    bool ascending = true;
-    for (std::uint32_t i = 0; i < node_limit(); ++i) {
-        if (nodes_[i].removed)
-            continue;
-        ascending &= starts.empty() || (*this)[starts.back()].position < nodes_[i].position;
-        starts.push_back({i});
-    }
-    if (ascending) // as a graph is when it has just been loaded
+    for (std::uint32_t i = 0; i < node_limit(); ++i)
+        if (live_nodes_ == nodes_.size() || !nodes_[i].removed)
+            starts.push_back({i});
+    if (ascending_)
         return starts;
     const auto position = [&](NodeId id) { return (*this)[id].position; };
     if (!std::ranges::is_sorted(starts, {}, position))
@@ -142,6 +138,7 @@ NodeId Graph::add_copy(Node original, std::vector<ValueId> operands, std::option
     node.operands = std::move(operands);
     node.removed = false;
     node.position = position.value_or(next_position_);
+    ascending_ &= node.position >= next_position_;
     next_position_ = std::max(next_position_, node.position + 1);
     for (std::uint32_t slot = 0; slot < node.outputs.size(); ++slot) {
         const ValueId output = node.outputs[slot] = add_value(Value::Kind::result, {}, {});
@@ -187,6 +184,7 @@ void Graph::place_after(NodeId node, ValueId value) {
     const Node* source = producer(value);
     if (source == nullptr || source->position <= (*this)[node].position)
         return;
+    ascending_ = false;
     const std::uint32_t position = source->position;
     std::vector<NodeId> pending{node};
     while (!pending.empty()) { // each node is raised once

@@ -184,6 +184,8 @@ class Graph {
     std::vector<std::vector<std::uint32_t>> use_places_;
     std::size_t live_nodes_ = 0;
     std::uint32_t next_position_ = 0;
+    /// Positions rise with the ids, as they do when a model has just been loaded.
+    bool ascending_ = true;
     std::uint64_t seed_ = 0;
 };
 

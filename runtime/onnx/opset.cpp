@@ -3,6 +3,7 @@
 #include "onnx/forms.hpp"
 #include "onnx/registry.hpp"
 #include "ops/infer.hpp"
+#include "ops/traits.hpp"
 #include "support/few.hpp"
 #include "support/text.hpp"
 
@@ -34,11 +35,11 @@ class TypeBinding {
     std::size_t count_ = 0;
 };
 
-bool types_fit(const ir::Graph& graph, const ir::Node& node, const OldForm& form, std::int64_t opset) {
-    const schema::Schema& old = *schema::find(form.op, opset);
+/// `inputs` are values, or operands of an old form.
+template <class Inputs> bool types_fit(const ir::Graph& graph, const ir::Node& node, const Inputs& inputs, const schema::Schema& old) {
     TypeBinding binding(old.inputs.size() + old.outputs.size());
-    for (std::size_t i = 0; i < form.inputs.size(); ++i)
-        if (const ir::ValueId input = form.inputs[i].value)
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+        if (const ir::ValueId input = Operand{inputs[i]}.value)
             if (!binding.bind(parameter_at(old.inputs, i), graph[input].facts))
                 return false;
     const std::size_t outputs = node.op.is("Dropout") ? 1 : node.outputs.size(); // its mask is unused
@@ -46,6 +47,13 @@ bool types_fit(const ir::Graph& graph, const ir::Node& node, const OldForm& form
         if (!binding.bind(parameter_at(old.outputs, i), graph[node.outputs[i]].facts))
             return false;
     return true;
+}
+
+/// Most newer forms only take more element types. From opset 13 on, that holds of these operators.
+const schema::Schema* same_but_for_types(const ir::Node& node, std::int64_t opset) {
+    const bool is_simple = node.op.is("Transpose") || (node.attributes.empty() && ops::traits(node.op).unary &&
+                                                       node.inputs().size() == 1);
+    return opset >= 13 && is_simple ? schema::find(node.op, opset) : nullptr;
 }
 
 /// Spells a legacy node with nodes of the newest form.
@@ -185,8 +193,10 @@ std::int64_t ir_version_for(std::int64_t opset) {
 bool expressible(const ir::Graph& graph, ir::NodeId node, std::int64_t opset) {
     if (!needs_lowering(graph[node], opset))
         return true;
+    if (const schema::Schema* old = same_but_for_types(graph[node], opset))
+        return types_fit(graph, graph[node], graph[node].inputs(), *old);
     const std::optional<OldForm> form = lower(graph, node, opset);
-    return form && form->proved && types_fit(graph, graph[node], *form, opset);
+    return form && form->proved && types_fit(graph, graph[node], form->inputs, *schema::find(form->op, opset));
 }
 
 std::optional<std::int64_t> opset_needed(const ir::Graph& graph, ir::NodeId node, std::int64_t opset) {

@@ -87,6 +87,7 @@ Schema convert(ir::Op op, const OpSchema& source) {
 struct Form {
     Schema schema;
     const OpSchema* source;
+    bool deprecated;
 };
 
 /// An operator's forms, newest first.
@@ -96,28 +97,30 @@ History read_history(ir::Op op) {
     History forms;
     auto opset = static_cast<int>(newest_opset());
     while (const OpSchema* source = onnx::OpSchemaRegistry::Schema(op.name(), opset)) {
-        forms.push_back({convert(op, *source), source});
+        forms.push_back({convert(op, *source), source, source->deprecated()});
         opset = source->since_version() - 1;
     }
     return forms;
 }
 
-/// Converted on first use. The tables only grow, so they are state that no caller can observe.
-const History& history(ir::Op op) {
-    static std::array<std::atomic<const History*>, 4096> by_index;
+const History& stored_history(ir::Op op) {
     static std::unordered_map<std::uint32_t, History> histories;
     static std::mutex lock;
-
-    const bool indexed = op.index() < by_index.size();
-    if (const History* known = indexed ? by_index[op.index()].load() : nullptr)
-        return *known;
     const std::scoped_lock guard(lock);
     auto at = histories.find(op.index());
     if (at == histories.end())
         at = histories.emplace(op.index(), read_history(op)).first;
-    if (indexed)
-        by_index[op.index()] = &at->second;
     return at->second;
+}
+
+/// Converted on first use. The tables only grow, so they are state that no caller can observe.
+const History& history(ir::Op op) {
+    static std::array<std::atomic<const History*>, 4096> by_index;
+    if (op.index() >= by_index.size())
+        return stored_history(op);
+    if (by_index[op.index()].load() == nullptr) [[unlikely]]
+        by_index[op.index()] = &stored_history(op);
+    return *by_index[op.index()].load();
 }
 
 const Form* form_at(ir::Op op, std::int64_t opset) {
@@ -148,7 +151,7 @@ const Schema* find(ir::Op op) {
 
 const Schema* find(ir::Op op, std::int64_t opset) {
     const Form* form = form_at(op, opset);
-    return form == nullptr || form->source->deprecated() ? nullptr : &form->schema;
+    return form == nullptr || form->deprecated ? nullptr : &form->schema;
 }
 
 const OpSchema* native(ir::Op op, std::int64_t opset) {

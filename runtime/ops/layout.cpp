@@ -1,8 +1,10 @@
 // Operators that change or read a tensor's shape, and keep all its elements.
 #include "ops/arrays.hpp"
+#include "support/few.hpp"
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace reweave::ops {
 namespace {
@@ -140,11 +142,15 @@ void infer_unsqueeze(const Site& site) {
 }
 
 Ints permutation(const Site& site) {
-    Ints reversed(site.shape(0).rank());
-    std::iota(reversed.rbegin(), reversed.rend(), 0);
-    Ints order = site.attributes.get_ints("perm", std::move(reversed));
-    if (checked_axes(order, order.size()) != order)
-        fail<TypeError>(list_text(order), " is not a permutation");
+    Ints order = site.attributes.get_ints("perm");
+    if (!site.attributes.has("perm")) {
+        order.resize(site.shape(0).rank());
+        std::iota(order.rbegin(), order.rend(), 0);
+    }
+    Few<char, 8> seen(order.size());
+    for (const std::int64_t axis : order)
+        if (axis < 0 || axis >= std::ssize(order) || std::exchange(seen[axis], 1) != 0)
+            fail<TypeError>(list_text(order), " is not a permutation");
     return order;
 }
 

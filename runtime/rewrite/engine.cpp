@@ -56,7 +56,7 @@ class Run {
   public:
     Run(Job& job, ir::Graph& graph, Pass pass)
         : job_(job), graph_(graph), editor_(graph), simplifier_(editor_, job.fold_budget, job.report),
-          first_limit_(pass == Pass::first ? graph.node_limit() : 0), size_(graph.node_count()) {
+          loaded_(graph.node_limit()), first_limit_(pass == Pass::first ? graph.node_limit() : 0), size_(graph.node_count()) {
         for (const ActiveSet& set : job.sets)
             searches_.push_back(std::make_unique<Search>(graph, set.setting, set.definitions));
     }
@@ -222,7 +222,7 @@ class Run {
     }
 
     [[nodiscard]] std::uint32_t generation(NodeId id) const {
-        return id.index < generations_.size() ? generations_[id.index] : 0;
+        return id.index >= loaded_ && id.index - loaded_ < generations_.size() ? generations_[id.index - loaded_] : 0;
     }
 
     /// The nodes from `first_new` on are to be visited next.
@@ -236,10 +236,9 @@ class Run {
         // cannot do so again and again.
         if (generation > 1000 + 2 * size_)
             never_settles();
-        if (generations_.size() < graph_.node_limit())
-            generations_.resize(graph_.node_limit() + generations_.size() / 2);
+        generations_.resize(graph_.node_limit() - loaded_);
         for (std::uint32_t index = graph_.node_limit(); index-- > first_new;) {
-            generations_[index] = generation;
+            generations_[index - loaded_] = generation;
             if (!graph_[NodeId{index}].bodies.empty())
                 editor_.mark_stale({index});
             pending_.push_back({index});
@@ -259,9 +258,10 @@ class Run {
     Simplifier simplifier_;
     std::vector<std::unique_ptr<Search>> searches_;
     std::vector<NodeId> pending_;
+    /// Of each node from `loaded_` on.
     std::vector<std::uint32_t> generations_;
     HeldRules held_;
-    std::uint32_t first_limit_;
+    std::uint32_t loaded_, first_limit_;
     std::size_t size_, sweep_ = 0, rewrites_ = 0;
     bool changed_ = false;
     /// Whether a node is left at which the automaton saw a possible match. If none is, another sweep
