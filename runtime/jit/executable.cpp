@@ -165,6 +165,8 @@ void Executable::pack_weights() {
         }
     }
     require_memory(static_cast<double>(total));
+    if (total >= Int{16} << 20U) // for less, fetching them again for the next shape would cost more than it saves
+        release_compiler_pages();
     const std::shared_ptr<std::byte> block = allocate(total, "packed weights");
     std::set<fusion::Dims> done;
     // The largest first: the peak comes at the end, when the last source is held beside all the rest.

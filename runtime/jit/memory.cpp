@@ -8,8 +8,10 @@
 #include <array>
 #include <cstdlib>
 #include <fcntl.h>
+#include <fstream>
 #include <malloc.h>
 #include <map>
+#include <sstream>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -51,6 +53,21 @@ std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose
     madvise(block, size, MADV_HUGEPAGE);
 #endif
     return {start, [block, size](std::byte*) { munmap(block, size); }};
+}
+
+void release_compiler_pages() {
+    const auto here = reinterpret_cast<std::uintptr_t>(&memory_limit);
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        std::istringstream fields(line);
+        std::uintptr_t begin = 0, end = 0;
+        char dash = 0;
+        std::string access, offset, device, inode;
+        fields >> std::hex >> begin >> dash >> end >> access >> offset >> device >> inode;
+        // Code that a tool has copied to huge pages has no file to come back from.
+        if (fields && begin <= here && here < end && access == "r-xp" && inode != "0" && !line.ends_with("(deleted)"))
+            madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED); // NOLINT(performance-no-int-to-ptr)
+    }
 }
 
 void FreedMemory::add(std::int64_t bytes) {

@@ -15,6 +15,10 @@ void require_memory(double bytes);
 /// Zeroed, on huge pages where the system has them. Throws `Error`, naming `purpose`, on failure.
 std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose);
 
+/// Unmaps the pages of this library's code, nearly all of it LLVM's, which a model that runs does not need.
+/// They stay in the system's file cache, and come back when they are next used.
+void release_compiler_pages();
+
 /// Returns freed heap memory to the system every few megabytes. The allocator would keep it for good.
 class FreedMemory {
   public:
