@@ -12,6 +12,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_LINKER_TYPE STREQUAL "LLD" A
   list(FILTER hot EXCLUDE REGEX "/(table|explain|archive|validate)\\.cpp$")
   set_property(SOURCE ${hot} ops/infer.cpp ops/site.cpp ops/traits.cpp onnx/schema.cpp onnx/opset.cpp onnx/forms.cpp
                APPEND PROPERTY COMPILE_OPTIONS -flto=thin)
+  target_link_options(reweave_core INTERFACE LINKER:--lto-O3 LINKER:-mllvm,-import-instr-limit=300)
 endif()
 
 reweave_sources(public_sources api shipped)

@@ -70,8 +70,13 @@ void Graph::reserve(std::size_t nodes, std::size_t values) {
     nodes_.reserve(4 * nodes);
     use_places_.reserve(4 * nodes);
     values_.reserve(6 * values);
-    ask_for_huge_pages(nodes_.data(), nodes * sizeof(Node));
-    ask_for_huge_pages(values_.data(), values * sizeof(Value));
+    // Up to the end of the page that the last of them lies in.
+    const auto advise = [](auto& items, std::size_t count) {
+        if (const std::size_t bytes = count * sizeof(items[0]); bytes >= huge_page)
+            ask_for_huge_pages(items.data(), bytes + huge_page);
+    };
+    advise(nodes_, nodes);
+    advise(values_, values);
 }
 
 // Each step follows the pointers that the one before has fetched.

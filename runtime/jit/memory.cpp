@@ -1,5 +1,6 @@
 #include "jit/memory.hpp"
 
+#include "support/pages.hpp"
 #include "support/text.hpp"
 
 #include <reweave/tensor.hpp>
@@ -17,8 +18,6 @@
 
 namespace reweave::jit {
 namespace {
-
-constexpr std::size_t huge_page = std::size_t{2} << 20U;
 
 double memory_limit() {
     double limit = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));

@@ -36,7 +36,8 @@ class TypeBinding {
 };
 
 /// `inputs` are values, or operands of an old form.
-template <class Inputs> bool types_fit(const ir::Graph& graph, const ir::Node& node, const Inputs& inputs, const schema::Schema& old) {
+template <class Inputs>
+bool types_fit(const ir::Graph& graph, const ir::Node& node, const Inputs& inputs, const schema::Schema& old) {
     TypeBinding binding(old.inputs.size() + old.outputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i)
         if (const ir::ValueId input = Operand{inputs[i]}.value)
@@ -51,8 +52,8 @@ template <class Inputs> bool types_fit(const ir::Graph& graph, const ir::Node& n
 
 /// Most newer forms only take more element types. From opset 13 on, that holds of these operators.
 const schema::Schema* same_but_for_types(const ir::Node& node, std::int64_t opset) {
-    const bool is_simple = node.op.is("Transpose") || (node.attributes.empty() && ops::traits(node.op).unary &&
-                                                       node.inputs().size() == 1);
+    const bool is_simple =
+        node.op.is("Transpose") || (node.attributes.empty() && ops::traits(node.op).unary && node.inputs().size() == 1);
     return opset >= 13 && is_simple ? schema::find(node.op, opset) : nullptr;
 }
 

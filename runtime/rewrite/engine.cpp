@@ -56,7 +56,8 @@ class Run {
   public:
     Run(Job& job, ir::Graph& graph, Pass pass)
         : job_(job), graph_(graph), editor_(graph), simplifier_(editor_, job.fold_budget, job.report),
-          loaded_(graph.node_limit()), first_limit_(pass == Pass::first ? graph.node_limit() : 0), size_(graph.node_count()) {
+          loaded_(graph.node_limit()), first_limit_(pass == Pass::first ? graph.node_limit() : 0),
+          size_(graph.node_count()) {
         for (const ActiveSet& set : job.sets)
             searches_.push_back(std::make_unique<Search>(graph, set.setting, set.definitions));
     }

@@ -6,7 +6,6 @@
 namespace reweave {
 
 void ask_for_huge_pages(void* start, std::size_t size) {
-    constexpr std::size_t huge_page = std::size_t{2} << 20U;
     if (std::align(huge_page, huge_page, start, size) != nullptr)
         ::madvise(start, size / huge_page * huge_page, MADV_HUGEPAGE);
 }
