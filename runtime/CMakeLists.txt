@@ -15,6 +15,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_LINKER_TYPE STREQUAL "LLD" A
   target_link_options(reweave_core INTERFACE LINKER:--lto-O3 LINKER:-mllvm,-import-instr-limit=300)
 endif()
 
+# Under ThreadSanitizer, protobuf's headers add a member to each message, which libonnx was built without.
+if(REWEAVE_SANITIZE MATCHES "thread")
+  reweave_sources(with_protobuf onnx)
+  set_source_files_properties(${with_protobuf} PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread SKIP_PRECOMPILE_HEADERS ON)
+endif()
+
 reweave_sources(public_sources api shipped)
 add_library(reweave_runtime SHARED ${public_sources})
 add_library(Reweave::runtime ALIAS reweave_runtime)
