@@ -53,6 +53,11 @@ void Command::numerics(Numerics& target) {
         ->default_str(std::string(to_string(target)));
 }
 
+void Command::sizes(std::vector<std::string>& shapes, std::vector<std::string>& dims) {
+    option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, shapes);
+    option({"--dim", "NAME=SIZE", "Fix a named dimension"}, dims);
+}
+
 void Command::on_run(std::function<int()> run) {
     app_->callback([action = action_, run = std::move(run)] { *action = run; });
 }

@@ -52,6 +52,8 @@ class Command {
     void choice(const Spec& spec, std::string& target, const std::vector<std::string>& choices);
     /// `--numerics LEVEL`.
     void numerics(Numerics& target);
+    /// `--shape` and `--dim`, for `apply_shapes`.
+    void sizes(std::vector<std::string>& shapes, std::vector<std::string>& dims);
 
     /// Makes the struct that the options fill. `run` gets it, and gives the exit status.
     template <class Arguments> Arguments& runs(int (*run)(const Arguments&)) {

@@ -94,8 +94,7 @@ void define_audit(Command& command) {
     command.describe("Say which convolutions and matrix products are ready for Tensor Cores",
                      "Examples:\n  reweave audit model.onnx\n  reweave audit model.onnx --dim batch=8 --json");
     command.option({"MODEL", "", "A .onnx, .onnxtxt or .textproto file", true}, arguments.model);
-    command.option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, arguments.shapes);
-    command.option({"--dim", "NAME=SIZE", "Fix a named dimension"}, arguments.dims);
+    command.sizes(arguments.shapes, arguments.dims);
     command.flag("--json", arguments.json, "Print JSON");
 }
 

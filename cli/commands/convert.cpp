@@ -132,8 +132,7 @@ void define_convert(Command& command) {
                    1, 256);
     command.flag("--nhwc-inputs", asked.nhwc_inputs, "Take images channels-last");
     command.flag("--fix-strides", asked.fix_strides, "Subsample before a strided 1x1 convolution");
-    command.option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, arguments.shapes);
-    command.option({"--dim", "NAME=SIZE", "Fix a named dimension"}, arguments.dims);
+    command.sizes(arguments.shapes, arguments.dims);
     command.flag("--check", arguments.check, "Run both models, and report the error");
     command.option({"--inputs", "DIR", "Inputs of MODEL for --check; default: the first sample, or seeded"},
                    arguments.inputs);

@@ -149,8 +149,7 @@ void define_info(Command& command) {
                      "  reweave info model.onnx\n"
                      "  reweave info model.onnx --dim batch=1 --json");
     command.option({"MODEL", "", "A .onnx, .onnxtxt or .textproto file", true}, arguments.model);
-    command.option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, arguments.shapes);
-    command.option({"--dim", "NAME=SIZE", "Fix a named dimension"}, arguments.dims);
+    command.sizes(arguments.shapes, arguments.dims);
     command.flag("--json", arguments.json, "Print JSON");
 }
 

@@ -65,8 +65,7 @@ void define_optimize(Command& command) {
     command.list({"--skip", "A,B", "Leave out these rules and laws"}, request.options.skip);
     command.numerics(request.options.numerics);
     command.option({"--opset", "N", "Move the model to this opset first"}, request.opset, 1, 1000);
-    command.option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, request.shapes);
-    command.option({"--dim", "NAME=SIZE", "Fix a named dimension"}, request.dims);
+    command.sizes(request.shapes, request.dims);
     command.option({"--param", "NAME=VALUE", "Set a rule file's param; for a table, VALUE is a JSON file"},
                    arguments.parameters);
     command.flag("--check", request.check, "Run both models, and write nothing if they disagree");

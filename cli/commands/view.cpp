@@ -55,8 +55,7 @@ void define_view(Command& command) {
                    arguments.against);
     command.option({"-r,--rules", "RULES", "Mark the matches of a .rules or .rwa file"}, arguments.rules);
     command.flag("--plan", arguments.plan, "Draw the graph that `run` compiles, coloured by kernel");
-    command.option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, arguments.shapes);
-    command.option({"--dim", "NAME=SIZE", "Fix a named dimension"}, arguments.dims);
+    command.sizes(arguments.shapes, arguments.dims);
     command.option({"--param", "NAME=VALUE", "Set a rule file's param"}, arguments.parameters);
     command.numerics(arguments.numerics);
 }

@@ -120,13 +120,10 @@ class ContractionGenerator {
             Value at = b_.mul(is_last ? place.first : e_.value(place.outer[axis + 1]), stride);
             if (in_passes)
                 at = b_.add(at, e_.value(pass_ * (depth.count * dilation)));
-            const auto taps_below = [&](Int limit, Int most) {
-                const Value distance = b_.max(b_.sub(Builder::integer(limit), at), Builder::integer(0));
-                return b_.min(b_.div(b_.add(distance, dilation - 1), dilation), Builder::integer(most));
-            };
             const Int lead = is_last ? (rows_ - 1) * stride : 0;
-            depth.begin = taps_below(window.data_begin[axis] - lead, in_passes ? depth.count : depth.count - 1);
-            depth.end = taps_below(window.data_end[axis], depth.count);
+            depth.begin =
+                e_.taps_below(at, dilation, in_passes ? depth.count : depth.count - 1, window.data_begin[axis] - lead);
+            depth.end = e_.taps_below(at, dilation, depth.count, window.data_end[axis]);
             if (in_passes)
                 has_taps = b_.compare("slt", depth.begin, depth.end);
         }

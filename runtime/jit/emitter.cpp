@@ -108,6 +108,11 @@ void Emitter::for_vectors(const Value& begin, const Value& end, Int count, const
     }
 }
 
+Value Emitter::taps_below(const Value& origin, Int dilation, Int count, Int limit) {
+    const Value distance = builder.max(builder.sub(Builder::integer(limit), origin), Builder::integer(0));
+    return builder.min(builder.div(builder.add(distance, dilation - 1), dilation), Builder::integer(count));
+}
+
 Value Emitter::base(TensorId id) {
     auto found = std::find(code_.inputs.begin(), code_.inputs.end(), id);
     if (found == code_.inputs.end())

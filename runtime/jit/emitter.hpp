@@ -33,6 +33,9 @@ class Emitter {
     /// is `end` unless it is `count`. The range may be empty. A last, shorter vector has code of its own.
     void for_vectors(const Value& begin, const Value& end, Int count, const VectorBody& body);
 
+    /// How many of `count` taps, the first at `origin` and each `dilation` after the last, lie below `limit`.
+    Value taps_below(const Value& origin, Int dilation, Int count, Int limit);
+
     /// The elements `at` of a tensor, computed or loaded. A scalar if they are all the same one.
     Value pull(TensorId id, const Coordinates& at);
     /// Takes the anchor's elements `at` through the epilogue, and stores them.

@@ -48,9 +48,7 @@ std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose
     if (block == MAP_FAILED)
         fail("out of memory: cannot have ", size_text(static_cast<double>(bytes)), " for ", purpose);
     std::byte* start = static_cast<std::byte*>(block) + -reinterpret_cast<std::uintptr_t>(block) % huge_page;
-#ifdef MADV_HUGEPAGE
-    madvise(block, size, MADV_HUGEPAGE);
-#endif
+    ask_for_huge_pages(block, size);
     return {start, [block, size](std::byte*) { munmap(block, size); }};
 }
 

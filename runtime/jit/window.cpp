@@ -90,10 +90,7 @@ class WindowGenerator {
             return emit_last_taps(tile, input, weights, totals);
         const Int dilation = window_.dilations[axis];
         const Value origin = e_.value(outer_[axis + 1] * window_.strides[axis] - window_.pads[axis]);
-        const auto taps_below = [&](Int limit) {
-            const Value distance = b_.max(b_.sub(Builder::integer(limit), origin), Builder::integer(0));
-            return b_.min(b_.div(b_.add(distance, dilation - 1), dilation), Builder::integer(window_.kernel[axis]));
-        };
+        const auto taps_below = [&](Int limit) { return e_.taps_below(origin, dilation, window_.kernel[axis], limit); };
         const Value first = b_.offset(input, b_.mul(origin, strides_[axis + 1]));
         return b_.loop(
             taps_below(0), taps_below(input_[axis + 1]), 1, totals, [&](const Value& tap, const Values& so_far) {

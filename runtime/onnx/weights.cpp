@@ -90,10 +90,6 @@ Tensor adopt(DType type, Tensor::Dims shape, const MappedFile& data) {
     if (data.owner && data.bytes.size() >= 4096 && is_aligned(type, data) && !is_bool)
         return Tensor::borrow(type, std::move(shape), data.bytes, data.owner);
     Tensor copy = Tensor::zeros(DType::u8, {static_cast<std::int64_t>(data.bytes.size())});
-#ifdef MADV_HUGEPAGE
-    if (data.bytes.size() >= chunk_size / 2) // page faults cost more than the copy itself
-        advise(copy.bytes(), MADV_HUGEPAGE);
-#endif
     stream(data, [&](std::size_t at, std::span<const std::byte> chunk) {
         std::memcpy(&copy.mutable_bytes()[at], chunk.data(), chunk.size());
     });

@@ -294,9 +294,9 @@ class Joiner {
 } // namespace
 
 ir::Model join_models(ir::Model first, ir::Model second, const Seam& seam, Names& notes) {
-    align_opsets(seam.first_is_main ? first : second, seam.first_is_main ? second : first, notes);
     ir::Model& main = seam.first_is_main ? first : second;
     ir::Model& guest = seam.first_is_main ? second : first;
+    align_opsets(main, guest, notes);
     separate_functions(guest, main);
     separate_functions(main, guest); // one may be named like an operator that the guest leaves to its runtime
     Graph graph = Joiner(first, second, seam, notes).run();
