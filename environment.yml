@@ -33,6 +33,10 @@ dependencies:
   - scikit-build-core
   - patchelf
   - pytest
+  - huggingface_hub
+  - onnx-ir
+  - sympy
+  - tokenizers
   # Benchmark peers
   - onnxslim
   - onnxscript
