@@ -2,8 +2,8 @@
 
 #include "console.hpp"
 #include "onnx/opset.hpp"
-#include "onnx/schema.hpp"
 #include "ops/evaluate.hpp"
+#include "schema/schema.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

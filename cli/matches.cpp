@@ -2,8 +2,8 @@
 
 #include "console.hpp"
 #include "graph/names.hpp"
+#include "optimize/shipped.hpp"
 #include "rewrite/settings.hpp"
-#include "rewrite/standard.hpp"
 #include "summary.hpp"
 #include "support/text.hpp"
 

@@ -1,8 +1,8 @@
 #include "optimization.hpp"
 
 #include "onnx/opset.hpp"
-#include "rewrite/optimize.hpp"
-#include "rewrite/standard.hpp"
+#include "optimize/optimize.hpp"
+#include "optimize/shipped.hpp"
 #include "shapes.hpp"
 #include "support/text.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "command.hpp"
 #include "onnx/io.hpp"
-#include "onnx/library.hpp"
+#include "onnx/libonnx.hpp"
 #include "ops/infer.hpp"
 #include "support/text.hpp"
 

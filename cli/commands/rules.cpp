@@ -1,7 +1,7 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "json.hpp"
-#include "rewrite/standard.hpp"
+#include "optimize/shipped.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

@@ -5,7 +5,7 @@
 #include "compiler/compiler.hpp"
 #include "console.hpp"
 #include "json.hpp"
-#include "rewrite/standard.hpp"
+#include "optimize/shipped.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

@@ -3,7 +3,7 @@
 
 #include "compiler/syntax/imports.hpp"
 #include "match/core.hpp"
-#include "onnx/schema.hpp"
+#include "schema/schema.hpp"
 #include "support/text.hpp"
 
 #include <map>

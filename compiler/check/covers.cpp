@@ -1,7 +1,7 @@
 // One-way matching of one pattern against another, greedy where there is a choice.
 #include "compiler/check/covers.hpp"
 
-#include "compiler/lower/patterns.hpp"
+#include "compiler/check/core_patterns.hpp"
 #include "support/hash.hpp"
 
 #include <algorithm>

@@ -1,12 +1,12 @@
 #include "compiler/check/declarations.hpp"
 
+#include "compiler/check/core_patterns.hpp"
 #include "compiler/check/examples.hpp"
 #include "compiler/check/expressions.hpp"
 #include "compiler/check/graph.hpp"
+#include "compiler/check/laws.hpp"
 #include "compiler/check/patterns.hpp"
 #include "compiler/check/symbols.hpp"
-#include "compiler/lower/laws.hpp"
-#include "compiler/lower/patterns.hpp"
 
 #include <algorithm>
 

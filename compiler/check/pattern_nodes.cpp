@@ -1,8 +1,8 @@
 // Operators, classes, named patterns and the special forms, applied to their arguments.
+#include "compiler/check/core_patterns.hpp"
+#include "compiler/check/dominators.hpp"
 #include "compiler/check/pattern_checker.hpp"
-#include "compiler/lower/dominators.hpp"
-#include "compiler/lower/patterns.hpp"
-#include "compiler/lower/widen.hpp"
+#include "compiler/check/widen.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "compiler/check/patterns.hpp"
 
+#include "compiler/check/core_patterns.hpp"
 #include "compiler/check/pattern_checker.hpp"
-#include "compiler/lower/patterns.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 #include "compiler/check/scope.hpp"
 
-#include "compiler/lower/patterns.hpp"
-#include "compiler/lower/widen.hpp"
+#include "compiler/check/core_patterns.hpp"
+#include "compiler/check/widen.hpp"
 #include "compiler/syntax/limits.hpp"
 
 namespace reweave::compiler {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "match/core.hpp"
-#include "onnx/schema.hpp"
+#include "schema/schema.hpp"
 
 namespace reweave::compiler {
 

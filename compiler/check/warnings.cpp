@@ -1,7 +1,7 @@
 #include "compiler/check/warnings.hpp"
 
+#include "compiler/check/core_patterns.hpp"
 #include "compiler/check/covers.hpp"
-#include "compiler/lower/patterns.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/verify/instance.hpp"
-#include "onnx/schema.hpp"
+#include "schema/schema.hpp"
 
 #include <deque>
 

@@ -1,7 +1,7 @@
 #include "compiler/verify/prove.hpp"
 
 #include "compiler/verify/theory.hpp"
-#include "onnx/schema.hpp"
+#include "schema/schema.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

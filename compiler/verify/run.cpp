@@ -1,8 +1,8 @@
 #include "compiler/verify/run.hpp"
 
 #include "graph/model.hpp"
-#include "onnx/schema.hpp"
 #include "ops/evaluate.hpp"
+#include "schema/schema.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

@@ -1,9 +1,9 @@
 #include "compiler/verify/trial.hpp"
 
 #include "compiler/verify/parameters.hpp"
-#include "onnx/schema.hpp"
 #include "rewrite/attempt.hpp"
 #include "rewrite/editor.hpp"
+#include "schema/schema.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

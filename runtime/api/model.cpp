@@ -2,9 +2,9 @@
 #include "graph/names.hpp"
 #include "onnx/io.hpp"
 #include "onnx/opset.hpp"
-#include "onnx/schema.hpp"
 #include "ops/defaults.hpp"
 #include "ops/infer.hpp"
+#include "schema/schema.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

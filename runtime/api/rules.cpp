@@ -1,8 +1,8 @@
 #include "api/access.hpp"
 #include "match/archive.hpp"
 #include "match/site.hpp"
+#include "optimize/optimize.hpp"
 #include "rewrite/find.hpp"
-#include "rewrite/optimize.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 

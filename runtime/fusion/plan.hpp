@@ -8,7 +8,8 @@
 #include "fusion/machine.hpp"
 #include "fusion/program.hpp"
 
-#include <reweave/session.hpp>
+#include <reweave/fusion.hpp>
+#include <reweave/numerics.hpp>
 
 namespace reweave::fusion {
 

@@ -1,12 +1,12 @@
 #include "fusion/prepare.hpp"
 
 #include "fusion/lower.hpp"
-#include "onnx/library.hpp"
+#include "onnx/libonnx.hpp"
 #include "onnx/opset.hpp"
-#include "onnx/schema.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/infer.hpp"
-#include "rewrite/standard.hpp"
+#include "optimize/shipped.hpp"
+#include "schema/schema.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

@@ -2,7 +2,6 @@
 
 #include "graph/unused.hpp"
 #include "support/hash.hpp"
-#include "support/pages.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -66,45 +65,9 @@ std::vector<NodeId> Graph::order() const {
 }
 
 void Graph::reserve(std::size_t nodes, std::size_t values) {
-    // With room for rewrites, or the first would move everything. Pages cost nothing until they are used.
-    nodes_.reserve(4 * nodes);
-    use_places_.reserve(4 * nodes);
-    values_.reserve(6 * values);
-    // Up to the end of the page that the last of them lies in.
-    const auto advise = [](auto& items, std::size_t count) {
-        if (const std::size_t bytes = count * sizeof(items[0]); bytes >= huge_page)
-            ask_for_huge_pages(items.data(), bytes + huge_page);
-    };
-    advise(nodes_, nodes);
-    advise(values_, values);
-}
-
-// Each step follows the pointers that the one before has fetched.
-void Graph::fetch_ahead(std::span<const NodeId> upcoming) const {
-    constexpr std::size_t lead = 6;
-    if (upcoming.size() <= 4 * lead)
-        return;
-    prefetch((*this)[upcoming[4 * lead]]);
-    __builtin_prefetch(&use_places_[upcoming[4 * lead].index]);
-    const Node& far = (*this)[upcoming[3 * lead]];
-    __builtin_prefetch(far.operands.data());
-    __builtin_prefetch(far.outputs.data());
-    __builtin_prefetch(use_places_[upcoming[3 * lead].index].data());
-    for (const Attributes::Entry& attribute : far.attributes)
-        prefetch(attribute);
-    const Node& near = (*this)[upcoming[2 * lead]];
-    for (const ValueId output : near.outputs)
-        prefetch((*this)[output]);
-    for (const Attributes::Entry& attribute : near.attributes)
-        if (const Ints* list = std::get_if<Ints>(&attribute.value))
-            __builtin_prefetch(list->data());
-    for (const ValueId output : (*this)[upcoming[lead]].outputs) {
-        __builtin_prefetch((*this)[output].uses.data());
-        if (const std::vector<Dim>& dims = (*this)[output].facts.shape.dims(); !dims.empty()) {
-            __builtin_prefetch(&dims.front());
-            prefetch(dims.back());
-        }
-    }
+    nodes_.reserve(nodes);
+    use_places_.reserve(nodes);
+    values_.reserve(values);
 }
 
 ValueId Graph::add_value(Value::Kind kind, std::string value_name, Facts facts) {

@@ -128,9 +128,6 @@ class Graph {
 
     /// The nodes that are not removed, each after those it reads, otherwise by position and id.
     [[nodiscard]] std::vector<NodeId> order() const;
-    /// To be called at each step of a walk, with the rest of it. A large graph is not in the cache,
-    /// and waiting for each node and value in turn would take as long as the work on them.
-    void fetch_ahead(std::span<const NodeId> upcoming) const;
 
     void reserve(std::size_t nodes, std::size_t values);
     ValueId add_input(std::string name, Facts facts);

@@ -1,7 +1,8 @@
 # The planner, the code generator and the session. Only compiler.cpp sees LLVM, through its C interface.
 find_package(LLVM 22.1 CONFIG REQUIRED)
 
-reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/runtime/fusion")
+reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/runtime/fusion"
+                "${PROJECT_SOURCE_DIR}/runtime/codegen")
 add_library(reweave_jit SHARED ${sources})
 add_library(Reweave::jit ALIAS reweave_jit)
 reweave_internal_target(reweave_jit)

@@ -1,10 +1,12 @@
 // From modules of LLVM IR to functions that can be called.
 #pragma once
 
-#include "jit/code.hpp"
+#include "codegen/code.hpp"
 #include "jit/thread_pool.hpp"
 
 namespace reweave::jit {
+
+using namespace codegen; // NOLINT(google-build-using-namespace)
 
 struct CompiledCode {
     /// One for each module.

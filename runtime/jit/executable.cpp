@@ -1,8 +1,8 @@
 #include "jit/executable.hpp"
 
+#include "codegen/weights.hpp"
 #include "jit/compiler.hpp"
 #include "jit/memory.hpp"
-#include "jit/weights.hpp"
 #include "onnx/weights.hpp"
 #include "ops/evaluate.hpp"
 #include "support/stopwatch.hpp"

@@ -1,7 +1,7 @@
 // A plan made ready to run: its code compiled, its weights packed, its memory laid out.
 #pragma once
 
-#include "jit/code.hpp"
+#include "codegen/code.hpp"
 #include "jit/thread_pool.hpp"
 
 #include <array>
@@ -9,6 +9,8 @@
 #include <set>
 
 namespace reweave::jit {
+
+using namespace codegen; // NOLINT(google-build-using-namespace)
 
 /// What one run did.
 struct Trace {

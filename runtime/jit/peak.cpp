@@ -1,6 +1,6 @@
 #include "jit/peak.hpp"
 
-#include "jit/builder.hpp"
+#include "codegen/builder.hpp"
 #include "jit/compiler.hpp"
 #include "jit/memory.hpp"
 #include "support/stopwatch.hpp"

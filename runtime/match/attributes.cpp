@@ -1,8 +1,8 @@
 #include "match/attributes.hpp"
 
 #include "match/refusal.hpp"
-#include "onnx/schema.hpp"
 #include "ops/defaults.hpp"
+#include "schema/schema.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -3,9 +3,9 @@
 #include "match/attributes.hpp"
 #include "match/builtins.hpp"
 #include "match/refusal.hpp"
-#include "onnx/schema.hpp"
+#include "ops/constants.hpp"
 #include "ops/infer.hpp"
-#include "rewrite/constants.hpp"
+#include "schema/schema.hpp"
 
 #include <algorithm>
 #include <map>
@@ -187,8 +187,7 @@ std::vector<ValueId> add_node(Site& site, ir::Node node, std::vector<ValueId> op
     const auto is_computed = [&](ValueId operand) { return operand && !graph[operand].facts.constant; };
     if (std::ranges::any_of(graph[id].operands, is_computed))
         return outputs;
-    const std::vector<Tensor> tensors =
-        rewriting::evaluate_constant(graph, id, max_growth * rewriting::constant_bytes(graph, id));
+    const std::vector<Tensor> tensors = ops::evaluate_constant(graph, id, max_growth * ops::constant_bytes(graph, id));
     if (tensors.empty())
         return outputs;
     graph.remove(id);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/model.hpp"
-#include "onnx/schema.hpp"
+#include "schema/schema.hpp"
 
 #include <reweave/error.hpp>
 

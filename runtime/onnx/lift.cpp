@@ -2,7 +2,7 @@
 // their schemas say so. Each other change in ONNX's history has a step here, and its inverse in
 // lower.cpp.
 #include "onnx/forms.hpp"
-#include "onnx/registry.hpp"
+#include "schema/registry.hpp"
 
 #include <algorithm>
 #include <limits>

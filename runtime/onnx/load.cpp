@@ -1,8 +1,8 @@
 #include "onnx/io.hpp"
 #include "onnx/read.hpp"
-#include "onnx/registry.hpp"
-#include "onnx/schema.hpp"
 #include "onnx/text.hpp"
+#include "schema/registry.hpp"
+#include "schema/schema.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

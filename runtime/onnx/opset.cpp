@@ -1,9 +1,9 @@
 #include "onnx/opset.hpp"
 
 #include "onnx/forms.hpp"
-#include "onnx/registry.hpp"
 #include "ops/infer.hpp"
 #include "ops/traits.hpp"
+#include "schema/registry.hpp"
 #include "support/few.hpp"
 #include "support/text.hpp"
 

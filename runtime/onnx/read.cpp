@@ -2,8 +2,8 @@
 #include "onnx/read.hpp"
 
 #include "onnx/forms.hpp"
-#include "onnx/library.hpp"
-#include "onnx/schedule.hpp"
+#include "onnx/libonnx.hpp"
+#include "onnx/node_order.hpp"
 #include "ops/infer.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

@@ -1,9 +1,9 @@
 #include "ops/defaults.hpp"
 
 #include "graph/model.hpp"
-#include "onnx/schema.hpp"
 #include "ops/definition.hpp"
 #include "ops/infer.hpp"
+#include "schema/schema.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -1,8 +1,8 @@
 // Runs an operator by inferring it on its actual inputs, which checks them, and calling its kernel.
 #include "graph/model.hpp"
-#include "onnx/library.hpp"
-#include "onnx/schema.hpp"
+#include "onnx/libonnx.hpp"
 #include "ops/control.hpp"
+#include "schema/schema.hpp"
 
 #include <algorithm>
 

@@ -2,9 +2,9 @@
 #include "ops/infer.hpp"
 
 #include "graph/model.hpp"
-#include "onnx/library.hpp"
-#include "onnx/schema.hpp"
+#include "onnx/libonnx.hpp"
 #include "ops/control.hpp"
+#include "schema/schema.hpp"
 #include "support/few.hpp"
 #include "support/hash.hpp"
 

@@ -1,7 +1,7 @@
 // The table of all definitions, and the questions that it answers directly.
 #include "graph/model.hpp"
-#include "onnx/schema.hpp"
 #include "ops/definition.hpp"
+#include "schema/schema.hpp"
 
 #include <algorithm>
 

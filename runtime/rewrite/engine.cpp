@@ -100,7 +100,6 @@ class Run {
                 next_note += std::max<std::size_t>(64, order.size() / 64);
                 job_.options.progress(cat("rewriting: sweep ", sweep_ + 1, ", node ", i, " of ", order.size()));
             }
-            graph_.fetch_ahead(std::span(order).subspan(i));
             if (!graph_[order[i]].removed)
                 visit(order[i]);
             while (!pending_.empty()) {

@@ -1,9 +1,9 @@
 #include "rewrite/simplify.hpp"
 
 #include "graph/model.hpp"
+#include "ops/constants.hpp"
 #include "ops/infer.hpp"
 #include "ops/traits.hpp"
-#include "rewrite/constants.hpp"
 #include "support/hash.hpp"
 
 #include <reweave/error.hpp>
@@ -119,11 +119,11 @@ bool Simplifier::fold_constants(NodeId node) {
             std::ranges::all_of(value.uses, [&](ir::Use use) { return use.node == node; }))
             freed += static_cast<double>(value.facts.constant.bytes().size());
     }
-    std::vector<Tensor> tensors = evaluate_constant(graph_, node, max_growth * source);
+    std::vector<Tensor> tensors = ops::evaluate_constant(graph_, node, max_growth * source);
     // Dequantising is no table, however small the layer.
     const bool is_table = tensors.empty() && max_growth * source < budget_.largest_table && !graph_[node].op.is("Cast");
     if (is_table)
-        tensors = evaluate_constant(graph_, node, budget_.largest_table);
+        tensors = ops::evaluate_constant(graph_, node, budget_.largest_table);
     double growth = -freed;
     for (const Tensor& tensor : tensors)
         growth += static_cast<double>(tensor.bytes().size());

@@ -1,7 +1,7 @@
 #include "tools/edit/wiring.hpp"
 
 #include "onnx/opset.hpp"
-#include "onnx/registry.hpp"
+#include "schema/registry.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

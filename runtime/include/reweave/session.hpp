@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reweave/error.hpp>
+#include <reweave/fusion.hpp>
 #include <reweave/numerics.hpp>
 #include <reweave/tensor.hpp>
 
@@ -10,15 +11,6 @@
 namespace reweave {
 
 class Model;
-
-enum class Fusion : std::uint8_t {
-    none,    ///< one kernel for each operator
-    classic, ///< TVM's scheme
-    full,    ///< whatever the cost model gains by
-};
-
-std::string_view to_string(Fusion fusion);
-std::optional<Fusion> parse_fusion(std::string_view name);
 
 struct SessionOptions {
     /// 0 for one on each core.

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "jit/engine.hpp"
-#include "onnx/schema.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/infer.hpp"
+#include "schema/schema.hpp"
 #include "support/hash.hpp"
+
+#include <reweave/session.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 

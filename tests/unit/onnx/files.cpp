@@ -1,10 +1,10 @@
 #include "onnx/io.hpp"
-#include "onnx/library.hpp"
+#include "onnx/libonnx.hpp"
 #include "onnx/npy.hpp"
 #include "onnx/opset.hpp"
-#include "onnx/schema.hpp"
 #include "onnx/tensor_io.hpp"
 #include "ops/infer.hpp"
+#include "schema/schema.hpp"
 #include "support/text.hpp"
 
 #include <catch2/catch_test_macros.hpp>

@@ -2,8 +2,8 @@
 #include "check.hpp"
 #include "onnx/io.hpp"
 #include "onnx/opset.hpp"
-#include "onnx/schema.hpp"
 #include "onnx/tensor_io.hpp"
+#include "schema/schema.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 

@@ -4,9 +4,9 @@
 // element from each row of the left.
 #pragma once
 
-#include "jit/builder.hpp"
+#include "codegen/builder.hpp"
 
-namespace reweave::jit {
+namespace reweave::codegen {
 
 /// One axis of the sum, with its step in each operand.
 struct Depth {
@@ -35,4 +35,4 @@ Values multiply_tile(Builder& builder, TileProduct product);
 /// The lanes of the vectors that cover `columns`.
 Dims vectors_of(Int columns, Int width);
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

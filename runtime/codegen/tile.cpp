@@ -1,8 +1,8 @@
-#include "jit/tile.hpp"
+#include "codegen/tile.hpp"
 
 #include <cmath>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 constexpr Int cache_line = 16, steps_ahead = 12;
@@ -117,4 +117,4 @@ Dims vectors_of(Int columns, Int width) {
     return vectors;
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

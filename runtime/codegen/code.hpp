@@ -3,7 +3,7 @@
 
 #include "fusion/plan.hpp"
 
-namespace reweave::jit {
+namespace reweave::codegen {
 
 /// Takes its pointers and a `fusion::Block`. Gives 0, or the number of a failure.
 using KernelFunction = int (*)(void* const*, std::int64_t, std::int64_t, std::int64_t, std::int64_t);
@@ -29,4 +29,4 @@ struct StageCode {
 /// natural lines may share its work among them as it likes.
 StageCode generate(const fusion::Plan& plan, const fusion::Stage& stage, bool banded);
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

@@ -1,10 +1,10 @@
 // The loop nests of stages without an anchor, of reductions, and of normalisations.
-#include "jit/emitter.hpp"
-#include "jit/scalars.hpp"
+#include "codegen/emitter.hpp"
+#include "codegen/scalars.hpp"
 
 #include <algorithm>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 using fusion::Primitive;
@@ -200,4 +200,4 @@ void generate_normalization(Emitter& emitter) {
     });
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

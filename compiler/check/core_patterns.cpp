@@ -1,4 +1,4 @@
-#include "compiler/lower/patterns.hpp"
+#include "compiler/check/core_patterns.hpp"
 
 #include "compiler/check/operators.hpp"
 

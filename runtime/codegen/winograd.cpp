@@ -2,14 +2,14 @@
 //
 // A batch of tiles goes through three passes in the thread's own memory: the input transform, one
 // matrix product for each point, and the output transform with the epilogue.
-#include "jit/emitter.hpp"
-#include "jit/tile.hpp"
-#include "jit/toom_cook.hpp"
-#include "jit/weights.hpp"
+#include "codegen/emitter.hpp"
+#include "codegen/tile.hpp"
+#include "codegen/toom_cook.hpp"
+#include "codegen/weights.hpp"
 
 #include <cmath>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 using fusion::ceil_div;
@@ -257,4 +257,4 @@ void generate_winograd(Emitter& emitter) {
     WinogradGenerator(emitter).run();
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

@@ -1,4 +1,4 @@
-#include "rewrite/constants.hpp"
+#include "ops/constants.hpp"
 
 #include "ops/evaluate.hpp"
 #include "ops/traits.hpp"
@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-namespace reweave::rewriting {
+namespace reweave::ops {
 namespace {
 
 /// A constant this small is always worth a node.
@@ -51,12 +51,11 @@ std::vector<Tensor> evaluate_constant(const ir::Graph& graph, ir::NodeId id, std
     if (!std::ranges::all_of(node.operands, [&](ir::ValueId value) { return !value || graph[value].facts.constant; }))
         return {};
     // A body or a function may loop for any length of time.
-    if (node.legacy || !node.bodies.empty() || node.callee || node.op.is("DequantizeLinear") ||
-        !ops::is_pure(graph, id))
+    if (node.legacy || !node.bodies.empty() || node.callee || node.op.is("DequantizeLinear") || !is_pure(graph, id))
         return {};
     const double limit = static_cast<double>(max_bytes) + free_bytes;
     const double predicted = predicted_bytes(graph, node);
-    if (predicted < 0 || predicted > limit || ops::cost(graph, id).flops > max_flops)
+    if (predicted < 0 || predicted > limit || cost(graph, id).flops > max_flops)
         return {};
 
     std::vector<Tensor> inputs;
@@ -64,7 +63,7 @@ std::vector<Tensor> evaluate_constant(const ir::Graph& graph, ir::NodeId id, std
     for (const ir::ValueId operand : node.operands)
         inputs.push_back(operand ? graph[operand].facts.constant : Tensor());
     try {
-        std::vector<Tensor> outputs = ops::evaluate(node.op, node.attributes, inputs, node.outputs.size());
+        std::vector<Tensor> outputs = evaluate(node.op, node.attributes, inputs, node.outputs.size());
         double total = 0;
         for (const Tensor& output : outputs)
             total += output ? static_cast<double>(output.bytes().size()) : limit + 1;
@@ -74,4 +73,4 @@ std::vector<Tensor> evaluate_constant(const ir::Graph& graph, ir::NodeId id, std
     }
 }
 
-} // namespace reweave::rewriting
+} // namespace reweave::ops

@@ -1,4 +1,4 @@
-#include "rewrite/optimize.hpp"
+#include "optimize/optimize.hpp"
 
 #include "laws/search.hpp"
 #include "rewrite/engine.hpp"

@@ -1,10 +1,10 @@
-#include "jit/emitter.hpp"
+#include "codegen/emitter.hpp"
 
-#include "jit/scalars.hpp"
+#include "codegen/scalars.hpp"
 
 #include <algorithm>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 using fusion::Kind;
@@ -366,4 +366,4 @@ StageCode generate(const fusion::Plan& plan, const fusion::Stage& stage, bool ba
     return emitter.take();
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

@@ -3,7 +3,7 @@
 
 #include "graph/graph.hpp"
 
-namespace reweave::rewriting {
+namespace reweave::ops {
 
 /// The size of the node's distinct constant operands.
 std::size_t constant_bytes(const ir::Graph& graph, ir::NodeId node);
@@ -12,4 +12,4 @@ std::size_t constant_bytes(const ir::Graph& graph, ir::NodeId node);
 /// unknown or a `DequantizeLinear`), if it fails, or if they would be much larger than `max_bytes`.
 std::vector<Tensor> evaluate_constant(const ir::Graph& graph, ir::NodeId node, std::size_t max_bytes);
 
-} // namespace reweave::rewriting
+} // namespace reweave::ops

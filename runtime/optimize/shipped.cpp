@@ -1,9 +1,8 @@
-#include "shipped/embedded.hpp"
+#include "optimize/embedded.hpp"
 
-#include "api/access.hpp"
 #include "match/archive.hpp"
-#include "rewrite/optimize.hpp"
-#include "rewrite/standard.hpp"
+#include "optimize/optimize.hpp"
+#include "optimize/shipped.hpp"
 #include "support/text.hpp"
 
 #include <mutex>
@@ -50,18 +49,3 @@ void apply_shipped(ir::Model& model, std::string_view set, Numerics numerics) {
 }
 
 } // namespace reweave::rewriting
-
-namespace reweave {
-
-RuleSet RuleSet::standard() {
-    return detail::Access::rule_set(rewriting::shipped());
-}
-
-Report optimize(Model& model, const std::vector<RuleSet>& first, Options options) {
-    std::vector<RuleSet> sets = first;
-    sets.push_back(RuleSet::standard());
-    options.simplify = true;
-    return rewrite(model, sets, options);
-}
-
-} // namespace reweave

@@ -3,12 +3,12 @@
 // Channels are the lanes. A tile is a few outputs along the last spatial axis, which share the
 // inputs that they load. Padding costs nothing: along that axis the taps outside are left out of
 // the code of the tiles at the ends, and along the others the loops over taps are cut short.
-#include "jit/emitter.hpp"
-#include "jit/scalars.hpp"
+#include "codegen/emitter.hpp"
+#include "codegen/scalars.hpp"
 
 #include <algorithm>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 class WindowGenerator {
@@ -141,4 +141,4 @@ void generate_window(Emitter& emitter) {
     WindowGenerator(emitter).run();
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

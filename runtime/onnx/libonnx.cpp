@@ -1,8 +1,8 @@
-#include "onnx/library.hpp"
+#include "onnx/libonnx.hpp"
 
 #include "onnx/forms.hpp"
 #include "onnx/read.hpp"
-#include "onnx/registry.hpp"
+#include "schema/registry.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

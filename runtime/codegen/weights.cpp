@@ -1,11 +1,11 @@
-#include "jit/weights.hpp"
+#include "codegen/weights.hpp"
 
-#include "jit/toom_cook.hpp"
+#include "codegen/toom_cook.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 using fusion::Dims;
@@ -147,4 +147,4 @@ void pack(const fusion::Plan& plan, const fusion::Stage& stage, Int panel, float
     }
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

@@ -3,7 +3,7 @@
 
 #include "fusion/plan.hpp"
 
-namespace reweave::jit {
+namespace reweave::codegen {
 
 /// [matrix][panel][depth][column in the panel], the last panel filled up with zeros. Winograd has
 /// a matrix for each point.
@@ -23,4 +23,4 @@ fusion::Dims packing_key(const fusion::Plan& plan, const fusion::Stage& stage);
 /// Writes panel number `panel` of each matrix into `packed`, which starts as zeros.
 void pack(const fusion::Plan& plan, const fusion::Stage& stage, fusion::Int panel, float* packed);
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

@@ -1,9 +1,9 @@
 // The code of each scalar function, on any number of lanes.
 #pragma once
 
-#include "jit/builder.hpp"
+#include "codegen/builder.hpp"
 
-namespace reweave::jit {
+namespace reweave::codegen {
 
 /// `type` is that of the operands; for `select`, of the last two. No integer divisor may be 0.
 Value apply(Builder& builder, fusion::Scalar function, DType type, const Values& operands);
@@ -15,4 +15,4 @@ Value reduce_lanes(Builder& builder, fusion::Scalar function, DType type, const 
 /// e to the `x`, for `x` <= 0. What would be subnormal, and so slow, is 0.
 Value exp_of_negative(Builder& builder, const Value& x);
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

@@ -1,4 +1,4 @@
-#include "compiler/lower/widen.hpp"
+#include "compiler/check/widen.hpp"
 
 #include "compiler/check/operators.hpp"
 #include "compiler/syntax/limits.hpp"

@@ -5,13 +5,13 @@
 // gather. The generators of the anchors bring the loops, and call `pull` and `finish` within them.
 #pragma once
 
+#include "codegen/builder.hpp"
+#include "codegen/code.hpp"
 #include "fusion/index.hpp"
-#include "jit/builder.hpp"
-#include "jit/code.hpp"
 
 #include <map>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 
 using fusion::Coordinates;
 using fusion::Index;
@@ -105,4 +105,4 @@ void generate_window(Emitter& emitter);
 void generate_contraction(Emitter& emitter);
 void generate_winograd(Emitter& emitter);
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

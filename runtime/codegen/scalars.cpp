@@ -1,11 +1,11 @@
-#include "jit/scalars.hpp"
+#include "codegen/scalars.hpp"
 
 #include "support/text.hpp"
 
 #include <limits>
 #include <numbers>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 using fusion::Scalar;
@@ -198,4 +198,4 @@ Value reduce_lanes(Builder& b, Scalar function, DType type, const Value& vector)
     return count % 2 == 0 ? total : apply(b, function, type, {total, b.lanes(vector, count - 1, 1)});
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

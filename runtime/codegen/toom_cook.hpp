@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 
 struct ToomCook {
     using Matrix = std::vector<std::vector<double>>;
@@ -16,4 +16,4 @@ struct ToomCook {
 /// For at most 8 products.
 ToomCook toom_cook(std::int64_t outputs, std::int64_t taps);
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

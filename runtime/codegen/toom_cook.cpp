@@ -1,8 +1,8 @@
-#include "jit/toom_cook.hpp"
+#include "codegen/toom_cook.hpp"
 
 #include <array>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 // Small, and exact in binary. The last point of every transform is at infinity.
@@ -47,4 +47,4 @@ ToomCook toom_cook(std::int64_t outputs, std::int64_t taps) {
     return result;
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

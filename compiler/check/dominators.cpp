@@ -1,6 +1,6 @@
-#include "compiler/lower/dominators.hpp"
+#include "compiler/check/dominators.hpp"
 
-#include "compiler/lower/patterns.hpp"
+#include "compiler/check/core_patterns.hpp"
 
 namespace reweave::compiler {
 namespace {

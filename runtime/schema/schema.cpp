@@ -1,6 +1,6 @@
-#include "onnx/schema.hpp"
+#include "schema/schema.hpp"
 
-#include "onnx/registry.hpp"
+#include "schema/registry.hpp"
 
 #include <onnx/defs/schema.h>
 

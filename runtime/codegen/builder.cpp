@@ -1,11 +1,11 @@
-#include "jit/builder.hpp"
+#include "codegen/builder.hpp"
 
 #include "support/text.hpp"
 
 #include <algorithm>
 #include <bit>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 std::string element_name(DType type) {
@@ -344,4 +344,4 @@ void Builder::fail_if(const Value& conditions, int code) {
     scopes_.back().block = after;
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

@@ -11,7 +11,7 @@
 #include <set>
 #include <unordered_map>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 
 using fusion::Dims;
 using fusion::Int;
@@ -138,4 +138,4 @@ class Builder {
     std::size_t names_ = 0;
 };
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

@@ -5,15 +5,15 @@
 // While a panel of weights is in use, the tiles share out the fetching of the next. A very deep
 // sum is taken in several passes, with the partial sums in the thread's own memory. Where there is
 // much padding, a tile leaves out the taps that meet nothing else.
+#include "codegen/emitter.hpp"
+#include "codegen/tile.hpp"
+#include "codegen/weights.hpp"
 #include "fusion/cost.hpp"
 #include "fusion/schedule.hpp"
-#include "jit/emitter.hpp"
-#include "jit/tile.hpp"
-#include "jit/weights.hpp"
 
 #include <algorithm>
 
-namespace reweave::jit {
+namespace reweave::codegen {
 namespace {
 
 using fusion::ceil_div;
@@ -319,4 +319,4 @@ void generate_contraction(Emitter& emitter) {
     ContractionGenerator(emitter).run();
 }
 
-} // namespace reweave::jit
+} // namespace reweave::codegen

@@ -1,4 +1,4 @@
-#include "onnx/schedule.hpp"
+#include "onnx/node_order.hpp"
 
 namespace reweave::io {
 

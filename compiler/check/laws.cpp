@@ -1,4 +1,4 @@
-#include "compiler/lower/laws.hpp"
+#include "compiler/check/laws.hpp"
 
 #include "compiler/check/operators.hpp"
 #include "compiler/check/patterns.hpp"
