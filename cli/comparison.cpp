@@ -1,7 +1,7 @@
 #include "comparison.hpp"
 
 #include "console.hpp"
-#include "onnx/opset.hpp"
+#include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "schema/schema.hpp"
 #include "support/text.hpp"

@@ -3,7 +3,7 @@
 
 #include "graph/model.hpp"
 #include "json.hpp"
-#include "onnx/tensor_io.hpp"
+#include "io/tensor_io.hpp"
 
 namespace reweave::cli {
 

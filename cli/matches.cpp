@@ -75,7 +75,7 @@ Matches match_model(ir::Model& model, const matching::Compiled& rules, const Mat
     const std::vector<rewriting::Target> targets = rewriting::targets(rules, request.pattern);
     rewriting::check_options(std::vector{&rules}, request.options);
     if (request.after_std)
-        rewriting::apply_standard(model, request.options.numerics, true);
+        optimizing::apply_standard(model, request.options.numerics, true);
     Matches matches;
     for (std::size_t i = 0; !request.why.empty() && i < targets.size(); ++i)
         matches.reasons.emplace_back(rules.program.definitions[targets[i].definition].name,

@@ -1,6 +1,6 @@
 #include "optimization.hpp"
 
-#include "onnx/opset.hpp"
+#include "io/opset.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/shipped.hpp"
 #include "shapes.hpp"
@@ -15,10 +15,10 @@ Report apply_rules(ir::Model& model, std::span<const matching::Compiled> own, co
     for (const matching::Compiled& rules : own)
         sets.push_back(&rules);
     if (!request.no_std)
-        sets.push_back(rewriting::shipped().get());
+        sets.push_back(optimizing::shipped().get());
     Options options = request.options;
     options.simplify = !request.no_std;
-    return rewriting::optimize(model, sets, options);
+    return optimizing::optimize(model, sets, options);
 }
 
 } // namespace

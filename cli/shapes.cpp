@@ -1,8 +1,8 @@
 #include "shapes.hpp"
 
 #include "command.hpp"
-#include "onnx/io.hpp"
-#include "onnx/libonnx.hpp"
+#include "io/io.hpp"
+#include "io/libonnx.hpp"
 #include "ops/infer.hpp"
 #include "support/text.hpp"
 

@@ -2,7 +2,7 @@
 // gives them their Python shape, and `_native.pyi` lists them. Each lets go of the GIL for its work.
 #include "api/access.hpp"
 #include "matches.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "optimization.hpp"
 #include "picture.hpp"
 #include "rule_options.hpp"

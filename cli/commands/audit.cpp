@@ -3,7 +3,7 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "json.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "shapes.hpp"
 #include "summary.hpp"
 #include "support/text.hpp"
@@ -19,26 +19,26 @@ struct Arguments {
     bool json = false;
 };
 
-double share(double flops, const tools::Audit& audit) {
+double share(double flops, const converting::Audit& audit) {
     return audit.flops > 0 ? flops / audit.flops : 0;
 }
 
-std::string percent(double flops, const tools::Audit& audit) {
+std::string percent(double flops, const converting::Audit& audit) {
     return fixed_text(100 * share(flops, audit), 1) + '%';
 }
 
 /// Each flag once.
-void add_fixes(const tools::AuditedNode& node, std::vector<std::string>& fixes) {
-    for (const tools::Miss& miss : node.misses)
+void add_fixes(const converting::AuditedNode& node, std::vector<std::string>& fixes) {
+    for (const converting::Miss& miss : node.misses)
         if (!miss.fix.empty() && std::ranges::count(fixes, miss.fix) == 0)
             fixes.push_back(miss.fix);
 }
 
-Json to_json(const tools::Audit& audit) {
+Json to_json(const converting::Audit& audit) {
     Json nodes = Json::array();
-    for (const tools::AuditedNode& node : audit.nodes) {
+    for (const converting::AuditedNode& node : audit.nodes) {
         Json misses = Json::array();
-        for (const tools::Miss& miss : node.misses)
+        for (const converting::Miss& miss : node.misses)
             misses.push(Json::object().set("reason", miss.reason).set("fix", miss.fix.empty() ? Json() : miss.fix));
         Json entry = Json::object();
         entry.set("name", node.name).set("op", node.op).set("type", cat(node.dtype)).set("flops", node.flops);
@@ -49,14 +49,14 @@ Json to_json(const tools::Audit& audit) {
     return json.set("flops", audit.flops).set("nodes", std::move(nodes)).set("advice", audit.advice);
 }
 
-void print_audit(const tools::Audit& audit) {
+void print_audit(const converting::Audit& audit) {
     std::vector<std::vector<std::string>> rows{{"node", "operator", "type", "arithmetic", "verdict"}};
     std::vector<std::string> fixes;
     std::size_t ready = 0;
-    const auto spell = [](const tools::Miss& miss) {
+    const auto spell = [](const converting::Miss& miss) {
         return cat(miss.reason, " (", miss.fix.empty() ? "no flag fixes this" : miss.fix, ')');
     };
-    for (const tools::AuditedNode& node : audit.nodes) {
+    for (const converting::AuditedNode& node : audit.nodes) {
         rows.push_back({plain(node.name), node.op, cat(node.dtype), percent(node.flops, audit),
                         node.misses.empty() ? "ready" : join(node.misses, "; ", spell)});
         ready += node.misses.empty() ? 1 : 0;
@@ -68,7 +68,7 @@ void print_audit(const tools::Audit& audit) {
     if (!fixes.empty())
         print("To raise it, convert the original model with: " + join(fixes, " "));
     if (std::ranges::count(fixes, "--fp16") > 0 &&
-        std::ranges::count(audit.nodes, DType::f16, &tools::AuditedNode::dtype) > 0)
+        std::ranges::count(audit.nodes, DType::f16, &converting::AuditedNode::dtype) > 0)
         print("If that is how this model was made, what is still in f32 was left there for its range.");
     for (const std::string& line : audit.advice)
         print("Advice: " + line);
@@ -77,7 +77,7 @@ void print_audit(const tools::Audit& audit) {
 int audit(const Arguments& arguments) {
     ir::Model model = io::load(arguments.model);
     apply_shapes(model, arguments.shapes, arguments.dims);
-    const tools::Audit result = tools::audit(model.graph);
+    const converting::Audit result = converting::audit(model.graph);
     if (arguments.json)
         print(to_json(result).dump());
     else if (result.nodes.empty())

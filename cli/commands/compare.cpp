@@ -1,7 +1,7 @@
 #include "command.hpp"
 #include "comparison.hpp"
 #include "console.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "shapes.hpp"
 
 namespace reweave::cli {

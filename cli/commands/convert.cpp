@@ -4,7 +4,7 @@
 #include "comparison.hpp"
 #include "console.hpp"
 #include "json.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "rule_options.hpp"
 #include "shapes.hpp"
 #include "summary.hpp"
@@ -19,12 +19,12 @@ namespace {
 struct Arguments {
     std::string model, output, inputs;
     std::vector<std::string> shapes, dims;
-    tools::Conversion conversion;
+    converting::Conversion conversion;
     bool check = false, json = false;
 };
 
 void check_usage(const Arguments& arguments) {
-    const tools::Conversion& asked = arguments.conversion;
+    const converting::Conversion& asked = arguments.conversion;
     if (!asked.fp16 && !asked.int8 && asked.pad_channels == 0 && !asked.nhwc_inputs && !asked.fix_strides)
         fail<UsageError>("name a conversion: --fp16, --int8, --pad-channels, --nhwc-inputs or --fix-strides");
     if (asked.int8 && asked.calibration.empty())
@@ -38,14 +38,14 @@ void check_usage(const Arguments& arguments) {
 }
 
 /// A lossy conversion fails only if it loses a finite result, or a shape; any other must agree.
-Comparison check(const ir::Model& original, const ir::Model& model, const tools::Converted& converted,
+Comparison check(const ir::Model& original, const ir::Model& model, const converting::Converted& converted,
                  const Arguments& arguments) {
-    const tools::Conversion& asked = arguments.conversion;
+    const converting::Conversion& asked = arguments.conversion;
     const bool use_sample = arguments.inputs.empty() && !asked.calibration.empty();
     const io::Feeds feeds =
-        shared_feeds(original, original, use_sample ? tools::sample_folders(asked.calibration)[0] : arguments.inputs);
+        shared_feeds(original, original, use_sample ? converting::sample_folders(asked.calibration)[0] : arguments.inputs);
     io::bind_feeds(original.graph, feeds);
-    Comparison comparison = compare_models(original, feeds, model, tools::adapt_feeds(feeds, converted));
+    Comparison comparison = compare_models(original, feeds, model, converting::adapt_feeds(feeds, converted));
     if (!asked.fp16 && !asked.int8 && !comparison.agrees())
         fail("the check failed, so nothing was written: ", verdict(comparison));
     for (const Difference& output : comparison.outputs)
@@ -56,7 +56,7 @@ Comparison check(const ir::Model& original, const ir::Model& model, const tools:
     return comparison;
 }
 
-Json to_json(const tools::Converted& converted, const Summary& before, const Summary& after) {
+Json to_json(const converting::Converted& converted, const Summary& before, const Summary& after) {
     Json fired = Json::object();
     for (const auto& [name, count] : converted.report.fired)
         fired.set(name, count);
@@ -80,9 +80,9 @@ int convert(const Arguments& arguments) {
     ir::Model model = io::load(arguments.model);
     apply_shapes(model, arguments.shapes, arguments.dims);
     const ir::Model original = model;
-    tools::Conversion conversion = arguments.conversion;
+    converting::Conversion conversion = arguments.conversion;
     conversion.progress = progress_meter();
-    const tools::Converted converted = tools::convert(model, conversion);
+    const converting::Converted converted = converting::convert(model, conversion);
     std::optional<Comparison> comparison;
     if (arguments.check)
         comparison = check(original, model, converted, arguments);
@@ -115,7 +115,7 @@ int convert(const Arguments& arguments) {
 
 void define_convert(Command& command) {
     Arguments& arguments = command.runs(convert);
-    tools::Conversion& asked = arguments.conversion;
+    converting::Conversion& asked = arguments.conversion;
     command.describe("Lower a model's precision, pad its channels, or change its input layout",
                      "Examples:\n"
                      "  reweave convert in.onnx -o out.onnx --fp16 --pad-channels 8 --check\n"

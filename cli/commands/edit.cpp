@@ -2,7 +2,7 @@
 
 #include "command.hpp"
 #include "console.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "summary.hpp"
 #include "support/text.hpp"
 

@@ -1,7 +1,7 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "json.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "shapes.hpp"
 #include "summary.hpp"
 #include "support/text.hpp"

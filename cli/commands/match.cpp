@@ -1,7 +1,7 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "matches.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "rule_options.hpp"
 #include "support/text.hpp"
 

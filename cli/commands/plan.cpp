@@ -4,7 +4,7 @@
 #include "shapes.hpp"
 
 #include "fusion/partition.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "support/text.hpp"
 
 namespace reweave::cli {

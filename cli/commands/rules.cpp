@@ -22,12 +22,12 @@ struct Entry {
 
 /// The standard set first; a law once, though it has two directions.
 std::vector<Entry> shipped_rules() {
-    std::vector<std::string> sets = rewriting::shipped_names();
+    std::vector<std::string> sets = optimizing::shipped_names();
     std::ranges::stable_partition(sets, [](const std::string& name) { return name == "std.standard"; });
     std::vector<Entry> entries;
     std::set<std::pair<std::string, std::string>> seen;
     for (const std::string& set : sets)
-        for (const core::Rule& rule : rewriting::shipped(set)->program.rules)
+        for (const core::Rule& rule : optimizing::shipped(set)->program.rules)
             if (seen.emplace(rule.name, rule.source).second)
                 entries.push_back({set, &rule});
     return entries;

@@ -51,8 +51,8 @@ std::vector<Subject> subjects_of(const Arguments& arguments) {
         add(std::make_shared<const matching::Compiled>(compiler::build_automaton(compiled.program)), false);
     }
     if (arguments.standard)
-        for (const std::string& name : rewriting::shipped_names())
-            add(rewriting::shipped(name), true);
+        for (const std::string& name : optimizing::shipped_names())
+            add(optimizing::shipped(name), true);
     for (const std::string& name : arguments.only)
         if (std::ranges::none_of(subjects, [&](const Subject& subject) { return subject.rule->name == name; }))
             fail("there is no rule or law named ", quote(name));

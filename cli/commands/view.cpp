@@ -1,6 +1,6 @@
 #include "command.hpp"
 #include "console.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "picture.hpp"
 #include "rule_options.hpp"
 #include "summary.hpp"

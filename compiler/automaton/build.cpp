@@ -47,9 +47,9 @@ std::vector<Slot> shared_slots(const core::Definition& definition) {
     return {shared.begin(), shared.end()};
 }
 
-class Builder {
+class AutomatonBuilder {
   public:
-    explicit Builder(const core::Program& source) : source_(source) { intern({}, {}); }
+    explicit AutomatonBuilder(const core::Program& source) : source_(source) { intern({}, {}); }
 
     matching::Compiled build() && {
         core::Program& program = result_.program;
@@ -218,7 +218,7 @@ class Builder {
 } // namespace
 
 matching::Compiled build_automaton(const core::Program& program) {
-    return Builder(program).build();
+    return AutomatonBuilder(program).build();
 }
 
 } // namespace reweave::compiler

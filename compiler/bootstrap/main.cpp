@@ -28,7 +28,7 @@ std::string embed(const std::string& path) {
 int main(int argc, char** argv) {
     try {
         std::string source =
-            "#include \"optimize/embedded.hpp\"\n\nnamespace reweave::rewriting {\n\nconst EmbeddedSet sets[] = {\n";
+            "#include \"optimize/embedded.hpp\"\n\nnamespace reweave::optimizing {\n\nconst EmbeddedSet sets[] = {\n";
         for (int i = 2; i < argc; ++i)
             source += embed(argv[i]);
         write_file(argv[1], source + "};\n\nstd::span<const EmbeddedSet> embedded_sets() { return sets; }\n\n}\n");

@@ -47,9 +47,9 @@ std::string read_string(Span span) {
     return out;
 }
 
-class Builder {
+class TreeBuilder {
   public:
-    explicit Builder(const Source& source) : source_(source) {}
+    explicit TreeBuilder(const Source& source) : source_(source) {}
 
     Declaration declaration(P::DeclarationContext* tree) {
         Declaration out{.span = span(tree)};
@@ -383,7 +383,7 @@ class Builder {
 } // namespace
 
 Declaration build_tree(const Source& source, P::DeclarationContext* tree) {
-    return Builder(source).declaration(tree);
+    return TreeBuilder(source).declaration(tree);
 }
 
 } // namespace reweave::compiler

@@ -63,14 +63,14 @@ void require(bool condition) {
         throw Error("no valid graph fits its pattern");
 }
 
-Builder::Builder(Subject& subject, Choices& choices, std::span<const Pin> pins)
+InstanceBuilder::InstanceBuilder(Subject& subject, Choices& choices, std::span<const Pin> pins)
     : subject(subject), choices(choices), planner(subject, choices, pins),
       site{instance.graph, subject.setting, instance.graph.checkpoint()}, type_(theme_type(subject.hints, choices)),
       rank_(choices.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5})), side_(choices.pick({0, 0, 0, 2, 2, 3})),
       allows_empty_(choices.one_in(40)),
       room_(subject.hints.needs_room && choices.one_in(4) ? 64 * max_elements : max_elements) {}
 
-Instance Builder::build() && {
+Instance InstanceBuilder::build() && {
     ir::Graph& graph = instance.graph;
     const std::vector<Goal> roots = planner.roots();
     for (std::size_t i = 0; i < roots.size(); ++i) {
@@ -89,7 +89,7 @@ Instance Builder::build() && {
     return std::move(instance);
 }
 
-std::int64_t Builder::size() {
+std::int64_t InstanceBuilder::size() {
     const std::int64_t free = choices.pick({1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6});
     const std::uint32_t kind = choices.below(12);
     if (kind >= 10 && !subject.hints.sizes.empty())
@@ -99,7 +99,7 @@ std::int64_t Builder::size() {
     return side_ == 0 || kind == 8 ? free : side_;
 }
 
-Dims Builder::shape(std::size_t least_rank, std::size_t most_rank) {
+Dims InstanceBuilder::shape(std::size_t least_rank, std::size_t most_rank) {
     const std::size_t other = choices.between(least_rank, std::clamp<std::size_t>(4, least_rank, most_rank));
     Dims dims(choices.one_in(6) || rank_ < least_rank || rank_ > most_rank ? other : rank_);
     for (std::int64_t& dim : dims) {
@@ -110,7 +110,7 @@ Dims Builder::shape(std::size_t least_rank, std::size_t most_rank) {
     return dims;
 }
 
-DType Builder::type(schema::TypeSet allowed, DType wish) {
+DType InstanceBuilder::type(schema::TypeSet allowed, DType wish) {
     std::vector<DType> options;
     for (const DType option : plain_types)
         if ((allowed & type_bit(option)) != 0)
@@ -123,7 +123,7 @@ DType Builder::type(schema::TypeSet allowed, DType wish) {
     return choices.one_in(2) ? choices.pick(options) : options[0];
 }
 
-ValueId Builder::value(const Plan& plan, Want want) {
+ValueId InstanceBuilder::value(const Plan& plan, Want want) {
     ValueId made = plan.bound();
     if (!made)
         made = sibling(plan);
@@ -145,7 +145,7 @@ ValueId Builder::value(const Plan& plan, Want want) {
 }
 
 /// Often a spare output of a node that is already there: patterns on `Split` are about its pieces.
-ValueId Builder::sibling(const Plan& plan) {
+ValueId InstanceBuilder::sibling(const Plan& plan) {
     if (plan.constant)
         return {};
     const auto fits = [&](const ValueId spare) {
@@ -163,7 +163,7 @@ ValueId Builder::sibling(const Plan& plan) {
 }
 
 /// The pattern's constraints overrule the wish.
-void Builder::narrow(const Plan& plan, Want& want) {
+void InstanceBuilder::narrow(const Plan& plan, Want& want) {
     if (const Term* dtype = plan.pinned(Pin::Aspect::dtype))
         want.dtype = dtype->as_dtype();
     else if (plan.types != ~schema::TypeSet{0})
@@ -192,7 +192,7 @@ void Builder::narrow(const Plan& plan, Want& want) {
     }
 }
 
-void Builder::bind(const Plan& plan, ValueId value) {
+void InstanceBuilder::bind(const Plan& plan, ValueId value) {
     for (Variable* variable : plan.variables)
         variable->term = Term::value(value.index);
     const ir::Shape& shape = instance.graph[value].facts.shape;
@@ -203,7 +203,7 @@ void Builder::bind(const Plan& plan, ValueId value) {
 }
 
 /// The elements that a literal, a pin or the node dictates; unset if none does.
-Tensor Builder::stated_data(const Plan& plan, const Want& want) {
+Tensor InstanceBuilder::stated_data(const Plan& plan, const Want& want) {
     const Term* pinned = plan.pinned(Pin::Aspect::value);
     const Term& stated = pinned != nullptr && plan.literal.is(Term::Kind::absent) ? *pinned : plan.literal;
     if (stated.is(Term::Kind::absent)) {
@@ -220,7 +220,7 @@ Tensor Builder::stated_data(const Plan& plan, const Want& want) {
     return pinned != nullptr && element_count(*want.shape) == data.size() ? data.reshaped(*want.shape) : data;
 }
 
-ValueId Builder::leaf(const Plan& plan, const Want& wanted) {
+ValueId InstanceBuilder::leaf(const Plan& plan, const Want& wanted) {
     Want want = wanted;
     want.dtype = type(plan.types, want.dtype);
     if (!want.shape)
@@ -253,14 +253,14 @@ ValueId Builder::leaf(const Plan& plan, const Want& wanted) {
     return subject.hints.reads_ranges && choices.one_in(2) ? bounded_input(want.dtype, dims) : input(want.dtype, dims);
 }
 
-ValueId Builder::input(DType dtype, const Dims& shape, Tensor fixed) {
+ValueId InstanceBuilder::input(DType dtype, const Dims& shape, Tensor fixed) {
     instance.feeds.push_back({shape, std::move(fixed)});
     return instance.graph.add_input(cat('x', instance.feeds.size() - 1),
                                     ir::Facts::tensor(dtype, ir::Shape::of(shape)));
 }
 
 /// A value whose range can be proved, for guards that ask for it.
-ValueId Builder::bounded_input(DType dtype, const Dims& shape) {
+ValueId InstanceBuilder::bounded_input(DType dtype, const Dims& shape) {
     ir::Graph& graph = instance.graph;
     const std::string_view name = choices.pick<std::string_view>({"Relu", "Cast", "Clip", "Clip", "Abs", "Sigmoid"});
     const DType source = choices.pick({DType::u8, DType::i8, DType::boolean, DType::i16, DType::f16, DType::i32});
@@ -279,13 +279,13 @@ ValueId Builder::bounded_input(DType dtype, const Dims& shape) {
     return named_node(name, std::move(operands), std::move(attributes));
 }
 
-ValueId Builder::named_node(std::string_view op, std::vector<ValueId> operands, ir::Attributes attributes) {
+ValueId InstanceBuilder::named_node(std::string_view op, std::vector<ValueId> operands, ir::Attributes attributes) {
     const ValueId result = ops::emit(instance.graph, ir::Op(op), std::move(operands), std::move(attributes));
     instance.graph[result].name = cat('t', result.index);
     return result;
 }
 
-ir::Op Builder::choose_operator(const Plan& plan, const Want& want) {
+ir::Op InstanceBuilder::choose_operator(const Plan& plan, const Want& want) {
     const core::OpSet& first = plan.nodes[0].pattern->ops;
     if (first.classes.empty() && first.ops.size() == 1)
         return first.ops[0];
@@ -307,7 +307,7 @@ ir::Op Builder::choose_operator(const Plan& plan, const Want& want) {
 }
 
 /// Now and then a value inside the match has a use outside it too.
-void Builder::expose_values() {
+void InstanceBuilder::expose_values() {
     ir::Graph& graph = instance.graph;
     const bool any = choices.one_in(subject.hints.reads_uses ? 2 : 12);
     for (std::uint32_t index = 0; index < graph.value_limit(); ++index) {
@@ -319,7 +319,7 @@ void Builder::expose_values() {
 }
 
 /// Turns some sizes into symbols, as a dynamic model has them.
-void Builder::name_dimensions() {
+void InstanceBuilder::name_dimensions() {
     ir::Graph& graph = instance.graph;
     const bool only_leading = !choices.one_in(2);
     const std::uint32_t sizes = ~choices.below(1U << 8U);
@@ -334,7 +334,7 @@ void Builder::name_dimensions() {
 }
 
 Instance instance_of_pattern(Subject& subject, Choices& choices, std::span<const Pin> pins) {
-    return Builder(subject, choices, pins).build();
+    return InstanceBuilder(subject, choices, pins).build();
 }
 
 } // namespace reweave::verify

@@ -1,6 +1,6 @@
 #include "compiler/verify/counterexample.hpp"
 
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

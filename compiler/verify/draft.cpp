@@ -2,7 +2,7 @@
 
 #include "compiler/verify/parameters.hpp"
 #include "match/attributes.hpp"
-#include "match/build.hpp"
+#include "match/replacement.hpp"
 #include "ops/infer.hpp"
 #include "support/text.hpp"
 
@@ -31,7 +31,7 @@ std::size_t from_front(std::int64_t axis, std::size_t rank) {
     return axis < 0 ? axis + count : axis;
 }
 
-Draft::Draft(Builder& builder, const Plan& plan, const Want& want, ir::Op op)
+Draft::Draft(InstanceBuilder& builder, const Plan& plan, const Want& want, ir::Op op)
     : builder(builder), choices(builder.choices), want(want), op(op), plan_(plan), form_(schema::find(op)),
       plans_(builder.planner.inputs(plan.nodes, op)), inputs_(plans_.size()) {
     if (form_ != nullptr)

@@ -22,9 +22,9 @@ struct Want {
 };
 
 /// Builds one instance. Element types and sizes follow a theme, so that distant parts fit together.
-class Builder {
+class InstanceBuilder {
   public:
-    Builder(Subject& subject, Choices& choices, std::span<const Pin> pins);
+    InstanceBuilder(Subject& subject, Choices& choices, std::span<const Pin> pins);
 
     Instance build() &&;
     ir::ValueId value(const Plan& plan, Want want);
@@ -67,7 +67,7 @@ class Builder {
 
 class Draft {
   public:
-    Draft(Builder& builder, const Plan& plan, const Want& want, ir::Op op);
+    Draft(InstanceBuilder& builder, const Plan& plan, const Want& want, ir::Op op);
 
     /// Fills in what the recipe has left, adds the node, and gives the output that the pattern means.
     ir::ValueId finish();
@@ -100,7 +100,7 @@ class Draft {
     /// Offers `axis`, of either sign, and gives it counted from the front.
     std::size_t axis(std::size_t rank, std::int64_t fallback);
 
-    Builder& builder;
+    InstanceBuilder& builder;
     Choices& choices;
     const Want& want;
     const ir::Op op;

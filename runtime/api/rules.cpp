@@ -93,7 +93,7 @@ Report rewrite(Model& model, const std::vector<RuleSet>& sets, const Options& op
     compiled.reserve(sets.size());
     for (const RuleSet& rules : sets)
         compiled.push_back(&Access::compiled(rules));
-    return rewriting::optimize(Access::internal(model), compiled, options);
+    return optimizing::optimize(Access::internal(model), compiled, options);
 }
 
 Report rewrite(Model& model, const RuleSet& rules, std::string_view name, const Replace& replace,
@@ -122,7 +122,7 @@ Report rewrite(Model& model, const RuleSet& rules, std::string_view name, const 
                      " reads a user of that value, which would make a cycle");
         return {{Term::value(result.index)}};
     }};
-    return rewriting::optimize(Access::internal(model), std::vector<const matching::Compiled*>{&one}, options);
+    return optimizing::optimize(Access::internal(model), std::vector<const matching::Compiled*>{&one}, options);
 }
 
 } // namespace reweave

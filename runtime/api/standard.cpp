@@ -5,7 +5,7 @@
 namespace reweave {
 
 RuleSet RuleSet::standard() {
-    return detail::Access::rule_set(rewriting::shipped());
+    return detail::Access::rule_set(optimizing::shipped());
 }
 
 Report optimize(Model& model, const std::vector<RuleSet>& first, Options options) {

@@ -1,8 +1,8 @@
 #include "fusion/prepare.hpp"
 
 #include "fusion/lower.hpp"
-#include "onnx/libonnx.hpp"
-#include "onnx/opset.hpp"
+#include "io/libonnx.hpp"
+#include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/infer.hpp"
 #include "optimize/shipped.hpp"
@@ -139,7 +139,7 @@ void simplify(ir::Model& model, const Options& options) {
     } catch (const Error& error) {
         fail<Unsupported>("unsupported: ", error.what());
     }
-    rewriting::apply_standard(model, options.numerics, searches_laws(options));
+    optimizing::apply_standard(model, options.numerics, searches_laws(options));
 }
 
 std::vector<bool> shaping_inputs(const ir::Graph& graph) {
@@ -173,11 +173,11 @@ void specialise(ir::Model& model, const std::vector<ir::Facts>& inputs, const Op
     }
     if (changed) {
         ops::infer(graph);
-        rewriting::apply_standard(model, options.numerics, searches_laws(options));
+        optimizing::apply_standard(model, options.numerics, searches_laws(options));
     }
     expand_functions(graph, true);
     // A decomposition is how the operator is defined here, so it holds at every level.
-    rewriting::apply_shipped(model, "std.decompose", Numerics::rounding);
+    optimizing::apply_shipped(model, "std.decompose", Numerics::rounding);
     slice_sequences(graph);
     for (const ir::NodeId node : graph.order())
         if (!has_lowering(graph[node].op))

@@ -3,7 +3,7 @@
 #include "codegen/weights.hpp"
 #include "jit/compiler.hpp"
 #include "jit/memory.hpp"
-#include "onnx/weights.hpp"
+#include "io/weights.hpp"
 #include "ops/evaluate.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"

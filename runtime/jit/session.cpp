@@ -2,8 +2,8 @@
 
 #include "api/access.hpp"
 #include "jit/engine.hpp"
-#include "onnx/io.hpp"
-#include "onnx/tensor_io.hpp"
+#include "io/io.hpp"
+#include "io/tensor_io.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

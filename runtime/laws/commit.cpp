@@ -1,8 +1,8 @@
 #include "laws/commit.hpp"
 
-#include "match/build.hpp"
+#include "match/replacement.hpp"
 #include "match/refusal.hpp"
-#include "onnx/opset.hpp"
+#include "io/opset.hpp"
 #include "rewrite/editor.hpp"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "laws/egraph.hpp"
 
-#include "onnx/opset.hpp"
+#include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/infer.hpp"
 #include "ops/traits.hpp"

@@ -1,5 +1,5 @@
 #include "match/attributes.hpp"
-#include "match/build.hpp"
+#include "match/replacement.hpp"
 #include "match/builtins.hpp"
 #include "match/refusal.hpp"
 #include "ops/infer.hpp"

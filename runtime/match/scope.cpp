@@ -1,4 +1,4 @@
-#include "match/build.hpp"
+#include "match/replacement.hpp"
 #include "match/builtins.hpp"
 #include "match/refusal.hpp"
 

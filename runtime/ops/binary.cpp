@@ -254,23 +254,23 @@ bool cannot_wrap(const Dim& element, DType type) {
     return type == DType::i32 && ir::largest_coefficient(element) < (element.is_known() ? 0x1p31 : 0x1p12);
 }
 
-std::optional<Dims> map_elements(const Site& site, SymbolicFormula formula) {
+std::optional<SymDims> map_elements(const Site& site, SymbolicFormula formula) {
     const Ints shape = site.outputs[0].shape.sizes();
     const std::size_t arity = site.op.is("CastLike") ? 1 : site.inputs.size();
     const auto inputs = site.inputs.first(arity);
     if (std::ranges::none_of(inputs, [](const Facts* input) { return input->elements != nullptr; }))
         return std::nullopt;
-    std::vector<Dims> operands(element_count(shape));
+    std::vector<SymDims> operands(element_count(shape));
     for (std::size_t i = 0; i < arity; ++i) {
         if (!site.shape(i).is_static() || is_float(site.dtype(i)) || site.dtype(i) == DType::u64 || operands.empty())
             return std::nullopt;
-        const Dims elements = *site.list(i);
+        const SymDims elements = *site.list(i);
         const Ints strides = broadcast_strides(site.shape(i).sizes(), shape.size());
         for (Rows rows(shape, strides, strides); rows.next();)
             for (I at = 0; at < rows.length; ++at)
                 operands[rows.position + at].push_back(elements[rows.a + at * rows.step_a]);
     }
-    Dims results(operands.size());
+    SymDims results(operands.size());
     for (std::size_t at = 0; at < results.size(); ++at) {
         // An arbitrary element may be anywhere in its type's range, so arithmetic on it may wrap.
         const bool exact = formula == symbolic_where || std::ranges::none_of(operands[at], ir::is_arbitrary);
@@ -283,7 +283,7 @@ std::optional<Dims> map_elements(const Site& site, SymbolicFormula formula) {
 
 } // namespace
 
-std::function<std::optional<Dims>(const Site&)> symbolically(SymbolicFormula formula) {
+std::function<std::optional<SymDims>(const Site&)> symbolically(SymbolicFormula formula) {
     return [formula](const Site& site) { return map_elements(site, formula); };
 }
 

@@ -29,11 +29,11 @@ Facts common(const Facts& a, const Facts& b, std::uint64_t key) {
         return both;
     if (a.shape == b.shape) {
         both.shape = a.shape;
-        const std::optional<Dims> elements = symbolic_elements(a);
+        const std::optional<SymDims> elements = symbolic_elements(a);
         if (elements && elements == symbolic_elements(b))
-            both.elements = std::make_shared<const Dims>(*elements);
+            both.elements = std::make_shared<const SymDims>(*elements);
     } else if (a.shape.has_rank() && b.shape.has_rank() && a.shape.rank() == b.shape.rank()) {
-        Dims dims = a.shape.dims();
+        SymDims dims = a.shape.dims();
         for (std::size_t i = 0; i < dims.size(); ++i)
             if (dims[i] != b.shape[i])
                 dims[i] = Dim::unknown(mix(key, i));
@@ -106,14 +106,14 @@ class Control {
                     outer.shape = facts.shape;
             return outer;
         }
-        Dims dims = facts.shape.dims();
+        SymDims dims = facts.shape.dims();
         for (std::size_t i = 0; i < dims.size(); ++i)
             if (!is_outer(dims[i]))
                 dims[i] = Dim::unknown(mix(key, i));
         outer.shape = std::move(dims);
         if (const auto elements = symbolic_elements(facts);
             elements && std::ranges::none_of(*elements, ir::has_unknown))
-            outer.elements = std::make_shared<const Dims>(*elements);
+            outer.elements = std::make_shared<const SymDims>(*elements);
         return outer;
     }
 
@@ -125,7 +125,7 @@ class Control {
         ir::Graph& no = node_.bodies[body_index(node_, "else_branch", 0, node_.outputs.size())].graph;
         infer_body(yes, depth_ + 1);
         infer_body(no, depth_ + 1);
-        const Dims decision = symbolic_elements(condition).value_or(Dims{});
+        const SymDims decision = symbolic_elements(condition).value_or(SymDims{});
         std::vector<Facts> outputs(node_.outputs.size());
         for (std::size_t i = 0; i < outputs.size(); ++i) {
             const Facts a = exported(result(yes, i), output_key(i));
@@ -172,7 +172,7 @@ class Control {
         const Facts outer = exported(item, output_key(slot));
         Facts stack = vague(outer, output_key(slot));
         if (outer.shape.has_rank()) {
-            Dims dims = outer.shape.dims();
+            SymDims dims = outer.shape.dims();
             dims.insert(dims.begin() + static_cast<std::ptrdiff_t>(checked_axis(axis, dims.size() + 1)), length);
             stack.shape = std::move(dims);
         }
@@ -181,8 +181,8 @@ class Control {
 
     /// Known if there is a trip count, and the condition starts true and stays so.
     [[nodiscard]] Dim trip_count(const ir::Graph& body) const {
-        const Dims yes{1};
-        const Dims limit = node_.input(0) ? symbolic_elements(input(0)).value_or(Dims{}) : Dims{};
+        const SymDims yes{1};
+        const SymDims limit = node_.input(0) ? symbolic_elements(input(0)).value_or(SymDims{}) : SymDims{};
         ir::ValueId condition = body.outputs()[0].value;
         while (body.producer(condition) != nullptr && body.producer(condition)->op.is("Identity") &&
                body.producer(condition)->input(0))
@@ -199,7 +199,7 @@ class Control {
         // Both have one element; whether in a list or as a scalar is for the body to declare.
         for (std::size_t i = 0; i < 2; ++i) {
             const Shape& declared = body[body.inputs()[i]].facts.shape;
-            bind(body, i, Facts::tensor(i == 0 ? DType::i64 : DType::boolean, Dims(declared.rank(), 1)));
+            bind(body, i, Facts::tensor(i == 0 ? DType::i64 : DType::boolean, SymDims(declared.rank(), 1)));
         }
         std::vector<Facts> outputs = carry(body, 2, 1, count);
         for (std::size_t i = count; i < node_.outputs.size(); ++i)
@@ -214,7 +214,7 @@ class Control {
         for (std::size_t i = layout.states; i < node_.inputs().size(); ++i) {
             Facts item = vague(input(i), inner_key(i));
             if (input(i).shape.has_rank()) {
-                Dims dims = input(i).shape.dims();
+                SymDims dims = input(i).shape.dims();
                 const std::size_t axis = checked_axis(layout.input_axes[i - layout.states], dims.size());
                 length = unify(dims[axis], length);
                 dims.erase(dims.begin() + static_cast<std::ptrdiff_t>(axis));

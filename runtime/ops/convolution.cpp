@@ -30,8 +30,8 @@ std::size_t convolution_rank(const Site& site, std::size_t weights) {
     return ranked.rank();
 }
 
-Dims kernel_shape(const Site& site, const Dims& weights) {
-    Dims kernel(weights.begin() + 2, weights.end());
+SymDims kernel_shape(const Site& site, const SymDims& weights) {
+    SymDims kernel(weights.begin() + 2, weights.end());
     const Ints listed = site.attributes.get_ints("kernel_shape");
     require(listed.empty() || listed.size() == kernel.size(), "'kernel_shape' does not have the rank of the weights");
     for (std::size_t i = 0; i < listed.size(); ++i)
@@ -63,8 +63,8 @@ void infer_transposed(const Site& site) {
     const std::size_t rank = convolution_rank(site, 1);
     if (rank == 0)
         return;
-    Dims dims = site.dims(0, rank);
-    const Dims weights = site.dims(1, rank);
+    SymDims dims = site.dims(0, rank);
+    const SymDims weights = site.dims(1, rank);
     check_groups(unify(dims[1], weights[0]), group_count(site));
     dims[1] = weights[1] * group_count(site);
     site.expect(2, {dims[1]});
@@ -127,9 +127,9 @@ void transposed(const Call& call) {
 }
 
 void infer_columns_to_image(const Site& site) {
-    const Dims columns = site.dims(0, 3);
-    std::optional<Dims> image = site.list(1);
-    std::optional<Dims> block = site.list(2);
+    const SymDims columns = site.dims(0, 3);
+    std::optional<SymDims> image = site.list(1);
+    std::optional<SymDims> block = site.list(2);
     if (!image || !block)
         return;
     require(image->size() == block->size(), "the image and the block differ in rank");
@@ -161,14 +161,14 @@ void infer_convolution(const Site& site, std::size_t weights, std::size_t bias) 
     const std::size_t rank = convolution_rank(site, weights);
     if (rank == 0)
         return;
-    const Dims x = site.dims(0, rank);
-    const Dims w = site.dims(weights, rank);
+    const SymDims x = site.dims(0, rank);
+    const SymDims w = site.dims(weights, rank);
     const I groups = group_count(site);
     if (!ir::is_equal(x[1], w[1] * groups).value_or(true))
         fail<TypeError>("the input has ", x[1], " channels, but the weights take ", w[1] * groups);
     check_groups(w[0], groups);
     site.expect(bias, {w[0]});
-    Dims dims = Window(site, kernel_shape(site, w)).slide(std::span(x).subspan(2));
+    SymDims dims = Window(site, kernel_shape(site, w)).slide(std::span(x).subspan(2));
     dims.insert(dims.begin(), {x[0], w[0]});
     site.set(std::move(dims));
 }

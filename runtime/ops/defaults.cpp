@@ -83,7 +83,7 @@ bool all_equal(const Ints& values, std::int64_t value) {
 
 /// Whether every 0 that a Reshape's target may hold would copy a dimension that is 0 anyway.
 bool zeros_are_moot(const ir::Graph& graph, const ir::Node& node) {
-    const std::optional<Dims> target = symbolic_elements(graph[node.input(1)].facts);
+    const std::optional<SymDims> target = symbolic_elements(graph[node.input(1)].facts);
     const Shape& input = graph[node.input(0)].facts.shape;
     for (std::size_t i = 0; target && i < target->size(); ++i)
         if (ir::is_equal((*target)[i], 0).value_or(true) &&

@@ -13,7 +13,7 @@ using ir::Dim;
 using ir::Facts;
 using ir::Ints;
 using ir::Shape;
-using Dims = std::vector<Dim>;
+using SymDims = std::vector<Dim>;
 using Reals = std::vector<double>;
 
 /// The largest tensor whose elements inference follows.
@@ -42,15 +42,15 @@ struct Site {
     [[nodiscard]] DType type_attribute(std::string_view name, DType fallback) const;
 
     /// The elements of an integer input of known size; those that cannot be told are `arbitrary`.
-    [[nodiscard]] std::optional<Dims> list(std::size_t i) const;
+    [[nodiscard]] std::optional<SymDims> list(std::size_t i) const;
     /// The same, if every one is a number. An input that is left out has none.
     [[nodiscard]] std::optional<Ints> ints(std::size_t i) const;
     /// The element of an integer input that must have exactly one.
     [[nodiscard]] Dim scalar(std::size_t i) const;
     /// The dimensions of an input that must have this rank; unknowns if it has none.
-    [[nodiscard]] Dims dims(std::size_t i, std::size_t rank) const;
+    [[nodiscard]] SymDims dims(std::size_t i, std::size_t rank) const;
     /// Throws `TypeError` if the input is there and provably has another shape.
-    void expect(std::size_t i, const Dims& expected) const;
+    void expect(std::size_t i, const SymDims& expected) const;
     void expect_one_element(std::size_t i) const;
 
     /// Equal for two sites only if their outputs have equal shapes.
@@ -58,7 +58,7 @@ struct Site {
     /// Equal only if their inputs are equal, too.
     [[nodiscard]] std::uint64_t data_key() const;
     [[nodiscard]] Dim unknown(std::size_t salt) const;
-    [[nodiscard]] Dims unknowns(std::size_t rank) const;
+    [[nodiscard]] SymDims unknowns(std::size_t rank) const;
 
     /// Ignores an output that the node does not have. Throws `TypeError` on a negative dimension.
     void set(Shape shape, std::size_t slot = 0) const;
@@ -94,7 +94,7 @@ struct Definition {
     /// Bit i: the outputs are copies of elements of input i. The last bit covers all later inputs.
     std::uint8_t moved = 0;
     /// The symbolic elements of a small output, where they are not simply moved.
-    std::function<std::optional<Dims>(const Site&)> elements;
+    std::function<std::optional<SymDims>(const Site&)> elements;
     /// In place of `evaluate`, for operators on sequences and optionals.
     Datum (*evaluate_data)(const ir::Attributes&, std::span<const Datum>) = nullptr;
     bool random = false;

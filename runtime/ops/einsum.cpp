@@ -65,13 +65,13 @@ struct Equation {
             fail<TypeError>("the equation does not fit the shape ", shape);
         for (std::size_t axis = 0; axis < labels.size(); ++axis) {
             Dim& size = sizes.try_emplace(labels[axis], 1).first->second;
-            size = broadcast(Shape(Dims{size}), Shape(Dims{shape[axis]}))[0];
+            size = broadcast(Shape(SymDims{size}), Shape(SymDims{shape[axis]}))[0];
         }
         inputs.push_back(labels);
     }
 
-    [[nodiscard]] Dims dims(const Labels& labels) const {
-        Dims result(labels.size());
+    [[nodiscard]] SymDims dims(const Labels& labels) const {
+        SymDims result(labels.size());
         std::ranges::transform(labels, result.begin(), [&](std::int64_t label) { return sizes.at(label); });
         return result;
     }

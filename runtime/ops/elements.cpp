@@ -25,10 +25,10 @@ bool is_followed(const Facts& facts) {
     return (is_integer(facts.dtype) || facts.dtype == DType::boolean) && is_small(facts);
 }
 
-void set_elements(Facts& facts, Dims elements) {
+void set_elements(Facts& facts, SymDims elements) {
     // A `u64` above the range of `Dim` would read as negative.
     if (facts.dtype != DType::u64 || std::ranges::all_of(elements, [](const Dim& e) { return ir::is_at_most(0, e); }))
-        facts.elements = std::make_shared<const Dims>(std::move(elements));
+        facts.elements = std::make_shared<const SymDims>(std::move(elements));
 }
 
 /// The input as a tensor, if it is small and known.
@@ -65,13 +65,13 @@ bool from_numbers(const Site& site) {
     const std::vector<Tensor> results = try_evaluate(site, inputs);
     for (std::size_t slot = 0; slot < results.size(); ++slot) {
         const Ints values = integers(results[slot]);
-        set_elements(site.outputs[slot], Dims(values.begin(), values.end()));
+        set_elements(site.outputs[slot], SymDims(values.begin(), values.end()));
     }
     return true;
 }
 
 void from_positions(const Site& site, const Definition& definition) {
-    Dims pool;
+    SymDims pool;
     std::vector<Tensor> inputs(site.inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (!site.has(i))
@@ -79,7 +79,7 @@ void from_positions(const Site& site, const Definition& definition) {
         if (!definition.moves(i)) {
             inputs[i] = known_input(site, i);
         } else if (is_followed(*site.inputs[i]) && site.dtype(i) != DType::u64) {
-            const Dims elements = *site.list(i);
+            const SymDims elements = *site.list(i);
             Ints positions(elements.size());
             std::iota(positions.begin(), positions.end(), std::ssize(pool));
             pool.insert(pool.end(), elements.begin(), elements.end());
@@ -90,7 +90,7 @@ void from_positions(const Site& site, const Definition& definition) {
     }
     const std::vector<Tensor> results = try_evaluate(site, inputs);
     for (std::size_t slot = 0; slot < results.size(); ++slot) {
-        Dims elements;
+        SymDims elements;
         for (const std::int64_t position : results[slot].data<std::int64_t>())
             elements.push_back(pool[position]);
         set_elements(site.outputs[slot], std::move(elements));
@@ -107,14 +107,14 @@ void infer_elements(const Site& site, const Definition& definition) {
     if (!std::ranges::all_of(site.outputs, is_followed) || definition.random || !definition.evaluate)
         return;
     if (definition.traits.reshape) {
-        if (std::optional<Dims> elements = symbolic_elements(*site.inputs[0]))
+        if (std::optional<SymDims> elements = symbolic_elements(*site.inputs[0]))
             set_elements(site.outputs[0], std::move(*elements));
         return;
     }
     if (from_numbers(site))
         return;
     if (definition.elements) {
-        if (std::optional<Dims> elements = definition.elements(site))
+        if (std::optional<SymDims> elements = definition.elements(site))
             set_elements(site.outputs[0], std::move(*elements));
         return;
     }
@@ -123,7 +123,7 @@ void infer_elements(const Site& site, const Definition& definition) {
             return from_positions(site, definition);
 }
 
-std::optional<Dims> symbolic_elements(const Facts& facts) {
+std::optional<SymDims> symbolic_elements(const Facts& facts) {
     if (facts.elements)
         return *facts.elements;
     if (!facts.constant || !is_followed(facts))
@@ -131,7 +131,7 @@ std::optional<Dims> symbolic_elements(const Facts& facts) {
     const Ints values = integers(facts.constant);
     if (facts.dtype == DType::u64 && std::ranges::any_of(values, [](std::int64_t value) { return value < 0; }))
         return std::nullopt;
-    return Dims(values.begin(), values.end());
+    return SymDims(values.begin(), values.end());
 }
 
 } // namespace reweave::ops

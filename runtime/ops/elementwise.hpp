@@ -12,7 +12,7 @@ constexpr Traits unary{.mapping = Mapping::one_to_one, .elementwise = true, .una
 using SymbolicFormula = std::optional<Dim> (*)(const Site&, std::span<const Dim>);
 
 /// A `Definition::elements` that applies `formula` after broadcasting.
-std::function<std::optional<Dims>(const Site&)> symbolically(SymbolicFormula formula);
+std::function<std::optional<SymDims>(const Site&)> symbolically(SymbolicFormula formula);
 
 /// `a < b` for the bits of two integers of this type.
 constexpr bool integer_less(std::int64_t a, std::int64_t b, DType type) {

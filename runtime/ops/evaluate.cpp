@@ -1,6 +1,6 @@
 // Runs an operator by inferring it on its actual inputs, which checks them, and calling its kernel.
 #include "graph/model.hpp"
-#include "onnx/libonnx.hpp"
+#include "io/libonnx.hpp"
 #include "ops/control.hpp"
 #include "schema/schema.hpp"
 

@@ -46,7 +46,7 @@ Tensor fill_value(const Site& site) {
 void infer_constant_of_shape(const Site& site) {
     site.outputs[0].dtype = fill_value(site).dtype();
     require(site.shape(0).rank() <= 1, "the input of a ConstantOfShape must be a list");
-    if (std::optional<Dims> dims = site.list(0)) {
+    if (std::optional<SymDims> dims = site.list(0)) {
         std::ranges::transform(*dims, dims->begin(), as_size);
         site.set(std::move(*dims));
     }
@@ -70,12 +70,12 @@ void infer_range(const Site& site) {
     for (std::size_t i = 0; i < 3; ++i)
         site.expect_one_element(i);
     if (!is_integer(site.outputs[0].dtype))
-        return site.set(Dims{real_range_length(site)});
+        return site.set(SymDims{real_range_length(site)});
     const Dim span = site.scalar(1) - site.scalar(0);
     const Dim step = site.scalar(2);
     require(step != 0, "the step of a Range cannot be 0");
     const bool told = step.is_known() && !ir::is_arbitrary(span);
-    site.set(Dims{told ? max(ceil_div(span, step), 0) : site.unknown(0)});
+    site.set(SymDims{told ? max(ceil_div(span, step), 0) : site.unknown(0)});
 }
 
 void range(const Call& call) {
@@ -96,8 +96,8 @@ void range(const Call& call) {
     call.give(values);
 }
 
-std::optional<Dims> range_elements(const Site& site) {
-    Dims elements(site.outputs[0].shape[0].value(), site.scalar(0));
+std::optional<SymDims> range_elements(const Site& site) {
+    SymDims elements(site.outputs[0].shape[0].value(), site.scalar(0));
     for (std::size_t i = 1; i < elements.size(); ++i)
         elements[i] = elements[i - 1] + site.scalar(2);
     return elements;
@@ -178,7 +178,7 @@ void bernoulli(const Call& call) {
 
 void infer_multinomial(const Site& site) {
     site.outputs[0].dtype = site.type_attribute("dtype", DType::i32);
-    site.set(Dims{site.dims(0, 2)[0], site.attributes.get_int("sample_size", 1)});
+    site.set(SymDims{site.dims(0, 2)[0], site.attributes.get_int("sample_size", 1)});
 }
 
 void multinomial(const Call& call) {

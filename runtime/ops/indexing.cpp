@@ -10,7 +10,7 @@ namespace reweave::ops {
 namespace {
 
 /// `dims` with `count` of them from `at` on replaced by `middle`.
-Dims spliced(Dims dims, std::size_t at, std::size_t count, std::span<const Dim> middle) {
+SymDims spliced(SymDims dims, std::size_t at, std::size_t count, std::span<const Dim> middle) {
     const auto first = dims.begin() + static_cast<std::ptrdiff_t>(at);
     dims.insert(dims.erase(first, first + static_cast<std::ptrdiff_t>(count)), middle.begin(), middle.end());
     return dims;
@@ -33,7 +33,7 @@ void check_element_indices(const Site& site) {
     if (!site.shape(0).has_rank())
         return;
     const std::size_t axis = site.axis(0);
-    const Dims indices = site.dims(1, site.shape(0).rank());
+    const SymDims indices = site.dims(1, site.shape(0).rank());
     for (std::size_t i = 0; i < indices.size(); ++i)
         if (i != axis && ir::is_less(site.shape(0)[i], indices[i]).value_or(false))
             fail<TypeError>("the indices ", site.shape(1), " are larger than the data ", site.shape(0));
@@ -61,7 +61,7 @@ void infer_gather_elements(const Site& site) {
 }
 
 /// The shape of what the indices of a GatherND or ScatterND select.
-std::optional<Dims> selected_shape(const Site& site) {
+std::optional<SymDims> selected_shape(const Site& site) {
     const Shape& data = site.shape(0);
     const Shape& indices = site.shape(1);
     if (!data.has_rank() || !indices.has_rank())
@@ -98,7 +98,7 @@ Ints selected_offsets(const Call& call) {
 }
 
 void infer_gather_nd(const Site& site) {
-    if (std::optional<Dims> dims = selected_shape(site))
+    if (std::optional<SymDims> dims = selected_shape(site))
         site.set(std::move(*dims));
 }
 
@@ -147,7 +147,7 @@ void infer_scatter_elements(const Site& site) {
 }
 
 void infer_scatter_nd(const Site& site) {
-    if (const std::optional<Dims> dims = selected_shape(site))
+    if (const std::optional<SymDims> dims = selected_shape(site))
         site.expect(2, *dims);
     same_shape(site);
 }
@@ -156,7 +156,7 @@ void infer_tensor_scatter(const Site& site) {
     same_shape(site);
     if (!site.shape(0).has_rank())
         return;
-    Dims dims = site.shape(0).dims();
+    SymDims dims = site.shape(0).dims();
     const std::size_t axis = site.axis(-2);
     require(axis != 0, "the axis of a TensorScatter cannot be the batch");
     dims[axis] = site.dims(1, dims.size())[axis];

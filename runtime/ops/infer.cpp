@@ -2,7 +2,7 @@
 #include "ops/infer.hpp"
 
 #include "graph/model.hpp"
-#include "onnx/libonnx.hpp"
+#include "io/libonnx.hpp"
 #include "ops/control.hpp"
 #include "schema/schema.hpp"
 #include "support/few.hpp"

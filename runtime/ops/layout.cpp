@@ -36,7 +36,7 @@ bool is_size(const Dim& element, const Shape& shape) {
 
 /// Whether the symbolic element at `axis` of a Reshape's target is the size of that axis, although
 /// a 0 would copy the input's dimension instead.
-bool survives_zero(const Dims& target, std::size_t axis, const Shape& input) {
+bool survives_zero(const SymDims& target, std::size_t axis, const Shape& input) {
     if (!input.has_rank())
         return false;
     if (axis >= input.rank() || ir::zero_implies_zero(target[axis], input[axis]))
@@ -58,11 +58,11 @@ bool survives_zero(const Dims& target, std::size_t axis, const Shape& input) {
 void infer_reshape(const Site& site) {
     const Shape& input = site.shape(0);
     require(!site.shape(1).has_rank() || site.shape(1).rank() == 1, "the shape of a Reshape must be a list");
-    const std::optional<Dims> target = site.list(1);
+    const std::optional<SymDims> target = site.list(1);
     if (!target)
         return;
     const bool literal_zero = site.flag("allowzero");
-    Dims dims = *target;
+    SymDims dims = *target;
     std::vector<std::size_t> open;
     for (std::size_t i = 0; i < dims.size(); ++i) {
         if (dims[i] == 0 && !literal_zero) {
@@ -96,14 +96,14 @@ void infer_flatten(const Site& site) {
     const Shape& input = site.shape(0);
     const std::int64_t given = site.attributes.get_int("axis", 1);
     if (!input.has_rank())
-        return site.set(Dims{given == 0 ? 1 : site.unknown(0), site.unknown(1)});
+        return site.set(SymDims{given == 0 ? 1 : site.unknown(0), site.unknown(1)});
     const std::size_t axis = given == std::ssize(input.dims()) ? input.rank() : site.axis(1);
-    site.set(Dims{product(input, 0, axis), product(input, axis, input.rank())});
+    site.set(SymDims{product(input, 0, axis), product(input, axis, input.rank())});
 }
 
 void infer_squeeze(const Site& site) {
     const Shape& input = site.shape(0);
-    const std::optional<Dims> listed = site.list(1);
+    const std::optional<SymDims> listed = site.list(1);
     if (!input.has_rank() || !listed)
         return;
     const std::optional<Ints> given = numbers(*listed);
@@ -112,7 +112,7 @@ void infer_squeeze(const Site& site) {
         return site.set(site.unknowns(input.rank() - listed->size()));
     }
     const Ints axes = checked_axes(*given, input.rank());
-    Dims dims;
+    SymDims dims;
     for (std::size_t i = 0; i < input.rank(); ++i) {
         const std::optional<bool> is_one = ir::is_equal(input[i], 1);
         if (axes.empty() && !is_one)
@@ -126,10 +126,10 @@ void infer_squeeze(const Site& site) {
 }
 
 void infer_unsqueeze(const Site& site) {
-    const std::optional<Dims> listed = site.list(1);
+    const std::optional<SymDims> listed = site.list(1);
     if (!site.shape(0).has_rank() || !listed)
         return;
-    Dims dims = site.shape(0).dims();
+    SymDims dims = site.shape(0).dims();
     const std::size_t rank = dims.size() + listed->size();
     const std::optional<Ints> given = numbers(*listed);
     if (!given)
@@ -158,33 +158,33 @@ void infer_transpose(const Site& site) {
     if (!site.shape(0).has_rank() && !site.attributes.has("perm"))
         return;
     const Ints order = permutation(site);
-    const Dims input = site.dims(0, order.size());
-    Dims dims(order.size());
+    const SymDims input = site.dims(0, order.size());
+    SymDims dims(order.size());
     for (std::size_t i = 0; i < order.size(); ++i)
         dims[i] = input[order[i]];
     site.set(std::move(dims));
 }
 
-std::optional<Dims> shape_elements(const Site& site) {
+std::optional<SymDims> shape_elements(const Site& site) {
     if (!site.shape(0).has_rank())
         return std::nullopt;
-    const Dims& dims = site.shape(0).dims();
+    const SymDims& dims = site.shape(0).dims();
     const std::int64_t rank = std::ssize(dims);
     const auto bound = [&](std::string_view name, std::int64_t fallback) {
         const std::int64_t at = site.attributes.get_int(name, fallback);
         return std::clamp<std::int64_t>(at < 0 ? at + rank : at, 0, rank);
     };
     const std::int64_t start = bound("start", 0);
-    return Dims(dims.begin() + start, dims.begin() + std::max(start, bound("end", rank)));
+    return SymDims(dims.begin() + start, dims.begin() + std::max(start, bound("end", rank)));
 }
 
 void infer_shape(const Site& site) {
-    const std::optional<Dims> elements = shape_elements(site);
-    site.set(Dims{elements ? std::ssize(*elements) : site.unknown(0)});
+    const std::optional<SymDims> elements = shape_elements(site);
+    site.set(SymDims{elements ? std::ssize(*elements) : site.unknown(0)});
 }
 
-std::optional<Dims> size_elements(const Site& site) {
-    return site.shape(0).has_rank() ? std::optional(Dims{product(site.shape(0).dims())}) : std::nullopt;
+std::optional<SymDims> size_elements(const Site& site) {
+    return site.shape(0).has_rank() ? std::optional(SymDims{product(site.shape(0).dims())}) : std::nullopt;
 }
 
 std::int64_t block_size(const Site& site) {
@@ -200,9 +200,9 @@ Dim blocks(const Dim& size, std::int64_t block) {
 }
 
 void infer_depth_to_space(const Site& site) {
-    const Dims x = site.dims(0, 4);
+    const SymDims x = site.dims(0, 4);
     const std::int64_t b = block_size(site);
-    site.set(Dims{x[0], blocks(x[1], b * b), x[2] * b, x[3] * b});
+    site.set(SymDims{x[0], blocks(x[1], b * b), x[2] * b, x[3] * b});
 }
 
 void depth_to_space(const Call& call) {
@@ -216,9 +216,9 @@ void depth_to_space(const Call& call) {
 }
 
 void infer_space_to_depth(const Site& site) {
-    const Dims x = site.dims(0, 4);
+    const SymDims x = site.dims(0, 4);
     const std::int64_t b = block_size(site);
-    site.set(Dims{x[0], x[1] * (b * b), blocks(x[2], b), blocks(x[3], b)});
+    site.set(SymDims{x[0], x[1] * (b * b), blocks(x[2], b), blocks(x[3], b)});
 }
 
 void space_to_depth(const Call& call) {

@@ -43,19 +43,19 @@ void infer_matmul(const Site& site) {
 }
 
 double matmul_flops(const Site& site) {
-    const Dims& a = site.shape(0).dims();
-    const Dims& b = site.shape(1).dims();
+    const SymDims& a = site.shape(0).dims();
+    const SymDims& b = site.shape(1).dims();
     const double depth = !a.empty() ? typical_size(a.back()) : (b.size() > 1 ? typical_size(b[b.size() - 2]) : 32);
     return 2 * depth * typical_count(site.outputs[0].shape);
 }
 
 void infer_gemm(const Site& site) {
-    const Dims a = site.dims(0, 2);
-    const Dims b = site.dims(1, 2);
+    const SymDims a = site.dims(0, 2);
+    const SymDims b = site.dims(1, 2);
     const std::size_t flip_a = site.flag("transA") ? 1 : 0;
     const std::size_t flip_b = site.flag("transB") ? 1 : 0;
     unify(a[1 - flip_a], b[flip_b]);
-    site.set(Dims{a[flip_a], b[1 - flip_b]});
+    site.set(SymDims{a[flip_a], b[1 - flip_b]});
     if (site.has(2))
         check_stretches(site.shape(2), site.outputs[0].shape);
 }
@@ -85,10 +85,10 @@ double gemm_flops(const Site& site) {
 void infer_determinant(const Site& site) {
     if (!site.shape(0).has_rank())
         return;
-    const Dims& dims = site.shape(0).dims();
+    const SymDims& dims = site.shape(0).dims();
     require(dims.size() >= 2, "a determinant needs a matrix");
     unify(dims.back(), dims[dims.size() - 2]);
-    site.set(Dims(dims.begin(), dims.end() - 2));
+    site.set(SymDims(dims.begin(), dims.end() - 2));
 }
 
 /// Gaussian elimination with partial pivoting, in place.
@@ -122,7 +122,7 @@ void determinant(const Call& call) {
 }
 
 /// Input `i` of an Attention as [batch, heads, length, head size].
-Dims by_heads(const Site& site, std::size_t i, std::string_view attribute) {
+SymDims by_heads(const Site& site, std::size_t i, std::string_view attribute) {
     if (site.shape(i).rank() != 3)
         return site.dims(i, 4);
     const Shape& packed = site.shape(i);
@@ -138,9 +138,9 @@ void infer_attention(const Site& site) {
     require(site.shape(0).rank() == site.shape(1).rank() && site.shape(0).rank() == site.shape(2).rank(),
             "the queries, keys and values must have one rank");
     require(site.has(4) == site.has(5), "an Attention needs both past keys and past values, or neither");
-    const Dims q = by_heads(site, 0, "q_num_heads");
-    const Dims k = by_heads(site, 1, "kv_num_heads");
-    const Dims v = by_heads(site, 2, "kv_num_heads");
+    const SymDims q = by_heads(site, 0, "q_num_heads");
+    const SymDims k = by_heads(site, 1, "kv_num_heads");
+    const SymDims v = by_heads(site, 2, "kv_num_heads");
     unify(unify(q[0], k[0]), v[0]);
     unify(q[3], k[3]);
     unify(k[1], v[1]);
@@ -148,17 +148,17 @@ void infer_attention(const Site& site) {
     const Dim length = unify(k[2], v[2]) + (site.has(4) ? site.dims(4, 4)[2] : 0);
     if (site.has(3) && site.shape(3).rank() > 0) {
         // A mask may be shorter than the keys.
-        const Dims& mask = site.shape(3).dims();
-        check_stretches(Dims(mask.begin(), mask.end() - 1), Dims{q[0], q[1], q[2]});
+        const SymDims& mask = site.shape(3).dims();
+        check_stretches(SymDims(mask.begin(), mask.end() - 1), SymDims{q[0], q[1], q[2]});
     }
-    site.set(site.shape(0).rank() == 3 ? Dims{q[0], q[2], q[1] * v[3]} : Dims{q[0], q[1], q[2], v[3]});
-    site.set(Dims{q[0], k[1], length, k[3]}, 1);
-    site.set(Dims{q[0], k[1], length, v[3]}, 2);
-    site.set(Dims{q[0], q[1], q[2], length}, 3);
+    site.set(site.shape(0).rank() == 3 ? SymDims{q[0], q[2], q[1] * v[3]} : SymDims{q[0], q[1], q[2], v[3]});
+    site.set(SymDims{q[0], k[1], length, k[3]}, 1);
+    site.set(SymDims{q[0], k[1], length, v[3]}, 2);
+    site.set(SymDims{q[0], q[1], q[2], length}, 3);
 }
 
 double attention_flops(const Site& site) {
-    const Dims& keys = site.shape(1).dims();
+    const SymDims& keys = site.shape(1).dims();
     const double length = keys.size() >= 3 ? typical_size(keys[keys.size() - 2]) : 32;
     return 2 * length * (typical_count(site.shape(0)) + typical_count(site.outputs[0].shape));
 }
@@ -190,9 +190,9 @@ std::optional<Shape> matmul_shape(const Shape& a, const Shape& b) {
     if (!ir::is_equal(a.dims().back(), b[b.rank() > 1 ? b.rank() - 2 : 0]).value_or(true))
         fail<TypeError>("the shapes ", a, " and ", b, " cannot be multiplied");
     const auto batch = [](const Shape& shape) {
-        return Dims(shape.dims().begin(), shape.dims().end() - (shape.rank() > 1 ? 2 : 1));
+        return SymDims(shape.dims().begin(), shape.dims().end() - (shape.rank() > 1 ? 2 : 1));
     };
-    Dims dims = broadcast(batch(a), batch(b)).dims();
+    SymDims dims = broadcast(batch(a), batch(b)).dims();
     if (a.rank() > 1)
         dims.push_back(a[a.rank() - 2]);
     if (b.rank() > 1)

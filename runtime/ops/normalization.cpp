@@ -132,7 +132,7 @@ void infer_per_channel(const Site& site) {
     if (!site.shape(0).has_rank())
         return;
     require(site.shape(0).rank() >= (site.op.is("BatchNormalization") ? 1 : 2), "the input has too few dimensions");
-    const Dims channels{site.shape(0).rank() > 1 ? site.shape(0)[1] : 1};
+    const SymDims channels{site.shape(0).rank() > 1 ? site.shape(0)[1] : 1};
     for (std::size_t i = 1; i < site.inputs.size(); ++i)
         site.expect(i, channels);
     site.set(channels, 1);
@@ -178,7 +178,7 @@ void infer_layer_normalization(const Site& site) {
         statistic.dtype = site.type_attribute("stash_type", DType::f32);
     if (!site.shape(0).has_rank())
         return;
-    Dims dims = site.shape(0).dims();
+    SymDims dims = site.shape(0).dims();
     std::fill(dims.begin() + static_cast<std::ptrdiff_t>(site.axis(-1)), dims.end(), 1);
     site.set(dims, 1);
     site.set(dims, 2);

@@ -19,8 +19,8 @@ Window pooling_window(const Site& site) {
 
 void infer_pool(const Site& site) {
     const Window window = pooling_window(site);
-    const Dims input = site.dims(0, window.kernel.size() + 2);
-    Dims dims = window.slide(std::span(input).subspan(2));
+    const SymDims input = site.dims(0, window.kernel.size() + 2);
+    SymDims dims = window.slide(std::span(input).subspan(2));
     dims.insert(dims.begin(), {input[0], input[1]});
     site.set(dims);
     site.set(dims, 1);
@@ -108,7 +108,7 @@ void lp_pool(const Call& call) {
 void infer_global(const Site& site) {
     if (!site.shape(0).has_rank())
         return;
-    Dims dims = site.shape(0).dims();
+    SymDims dims = site.shape(0).dims();
     require(dims.size() >= 2, "the input needs a batch and channels");
     std::fill(dims.begin() + 2, dims.end(), 1);
     site.set(std::move(dims));
@@ -123,10 +123,10 @@ void global_lp_pool(const Call& call) {
     call.give(powers(reals(reduce_planes("ReduceSum", raised)), 1 / norm_order(call)));
 }
 
-Dims unpooled_shape(const Site& site) {
+SymDims unpooled_shape(const Site& site) {
     const Window window = pooling_window(site);
     const std::size_t axes = window.kernel.size();
-    Dims dims = site.dims(0, axes + 2);
+    SymDims dims = site.dims(0, axes + 2);
     for (std::size_t i = 0; i < axes; ++i)
         dims[i + 2] =
             (dims[i + 2] - 1) * window.strides[i] + window.kernel[i] - (window.pads[i] + window.pads[i + axes]);
@@ -134,7 +134,7 @@ Dims unpooled_shape(const Site& site) {
 }
 
 void infer_unpool(const Site& site) {
-    Dims dims = unpooled_shape(site);
+    SymDims dims = unpooled_shape(site);
     site.expect(1, site.dims(0, dims.size()));
     site.expect(2, {std::ssize(dims)});
     if (site.has(2))

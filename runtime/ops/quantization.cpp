@@ -22,7 +22,7 @@ Tensor spread(const Call& call, std::size_t i) {
         view[0] = length;
         return given.reshaped(view);
     }
-    Dims expected = call.shape(0).dims();
+    SymDims expected = call.shape(0).dims();
     expected[axis] = ceil_div(length, block);
     call.expect(i, expected);
     Ints blocks(length);

@@ -21,14 +21,14 @@ std::size_t direction(const Site& site) {
 
 void infer_recurrent(const Site& site) {
     const bool batch_first = site.flag("layout");
-    const Dims x = site.dims(0, 3);
+    const SymDims x = site.dims(0, 3);
     const Dim& time = x[batch_first ? 1 : 0];
     const Dim& batch = x[batch_first ? 0 : 1];
     const Dim passes = direction(site) == 2 ? 2 : 1;
     const Dim hidden =
         site.attributes.has("hidden_size") ? site.attributes.get_int("hidden_size", 0) : site.dims(2, 3)[2];
     const Dim gates = hidden * gate_count(site);
-    const Dims state = batch_first ? Dims{batch, passes, hidden} : Dims{passes, batch, hidden};
+    const SymDims state = batch_first ? SymDims{batch, passes, hidden} : SymDims{passes, batch, hidden};
     site.expect(1, {passes, gates, x[2]});
     site.expect(2, {passes, gates, hidden});
     site.expect(3, {passes, gates * 2});
@@ -36,13 +36,13 @@ void infer_recurrent(const Site& site) {
     site.expect(5, state);
     site.expect(6, state);
     site.expect(7, {passes, hidden * 3});
-    site.set(batch_first ? Dims{batch, time, passes, hidden} : Dims{time, passes, batch, hidden});
+    site.set(batch_first ? SymDims{batch, time, passes, hidden} : SymDims{time, passes, batch, hidden});
     site.set(state, 1);
     site.set(state, 2);
 }
 
 double recurrent_flops(const Site& site) {
-    const Dims& x = site.shape(0).dims();
+    const SymDims& x = site.shape(0).dims();
     const double steps = x.size() == 3 ? typical_size(x[0]) * typical_size(x[1]) : 32;
     return 2 * steps * (typical_count(site.shape(1)) + typical_count(site.shape(2)));
 }

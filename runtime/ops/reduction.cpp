@@ -33,8 +33,8 @@ std::optional<std::vector<bool>> reduced_axes(const Site& site) {
     return reduced;
 }
 
-Dims without(const Shape& shape, const std::vector<bool>& reduced, bool keep) {
-    Dims dims;
+SymDims without(const Shape& shape, const std::vector<bool>& reduced, bool keep) {
+    SymDims dims;
     for (std::size_t i = 0; i < reduced.size(); ++i)
         if (keep || !reduced[i])
             dims.push_back(reduced[i] ? 1 : shape[i]);
@@ -135,16 +135,16 @@ void log_sum_exp(const Call& call) {
 }
 
 /// The product of a whole list of sizes, as exporters compute a flattened dimension.
-std::optional<Dims> product_elements(const Site& site) {
+std::optional<SymDims> product_elements(const Site& site) {
     const auto& elements = site.inputs[0]->elements;
     if (!elements || site.dtype(0) != DType::i64 || count(site.outputs[0].shape.sizes()) != 1 ||
         std::ranges::any_of(*elements, ir::is_arbitrary))
         return std::nullopt;
     const Dim all = product(*elements);
-    return ir::largest_coefficient(all) <= 0x1p24 ? std::optional(Dims{all}) : std::nullopt;
+    return ir::largest_coefficient(all) <= 0x1p24 ? std::optional(SymDims{all}) : std::nullopt;
 }
 
-Definition reduction(std::string_view name, Reducer reducer, std::optional<Dims> (*elements)(const Site&) = nullptr) {
+Definition reduction(std::string_view name, Reducer reducer, std::optional<SymDims> (*elements)(const Site&) = nullptr) {
     return {name, reducing, 1, infer_reduce, [=](const Call& call) { reduce(call, reducer); }, nullptr, 0, elements};
 }
 

@@ -14,7 +14,7 @@ enum class Transform : std::uint8_t { half_pixel, symmetric, pytorch, align_corn
 
 /// Older opsets need an empty tensor where an input is left out.
 bool is_given(const Site& site, std::size_t i) {
-    return site.has(i) && site.shape(i) != Shape(Dims{0});
+    return site.has(i) && site.shape(i) != Shape(SymDims{0});
 }
 
 Ints resized_axes(const Site& site) {
@@ -52,8 +52,8 @@ std::optional<Dim> scaled(const Dim& size, double scale) {
 }
 
 /// The new sizes of the resized axes, from their old ones.
-Dims new_sizes(const Site& site, const Dims& old) {
-    Dims sizes = site.unknowns(old.size());
+SymDims new_sizes(const Site& site, const SymDims& old) {
+    SymDims sizes = site.unknowns(old.size());
     const std::size_t operand = is_given(site, 3) ? 3 : 2;
     require(is_given(site, operand), "a Resize needs scales or sizes");
     require(operand == 2 || !is_given(site, 2) || !site.shape(2).is_static(),
@@ -65,7 +65,7 @@ Dims new_sizes(const Site& site, const Dims& old) {
                 sizes[i] = scaled(old[i], scales.double_at(i)).value_or(sizes[i]);
         return sizes;
     }
-    const Dims wanted = site.list(3).value_or(sizes);
+    const SymDims wanted = site.list(3).value_or(sizes);
     if (site.attributes.get_string("keep_aspect_ratio_policy", "stretch") == "stretch") {
         std::ranges::transform(wanted, sizes.begin(), as_size);
     } else if (const auto from = numbers(old), to = numbers(wanted); from && to) {
@@ -75,8 +75,8 @@ Dims new_sizes(const Site& site, const Dims& old) {
     return sizes;
 }
 
-Dims sizes_along(const Shape& shape, const Ints& axes) {
-    Dims sizes(axes.size());
+SymDims sizes_along(const Shape& shape, const Ints& axes) {
+    SymDims sizes(axes.size());
     std::ranges::transform(axes, sizes.begin(), [&](I axis) { return shape[axis]; });
     return sizes;
 }
@@ -85,8 +85,8 @@ void infer_resize(const Site& site) {
     if (!site.shape(0).has_rank())
         return;
     const Ints axes = resized_axes(site);
-    const Dims sizes = new_sizes(site, sizes_along(site.shape(0), axes));
-    Dims dims = site.shape(0).dims();
+    const SymDims sizes = new_sizes(site, sizes_along(site.shape(0), axes));
+    SymDims dims = site.shape(0).dims();
     for (std::size_t i = 0; i < axes.size(); ++i)
         dims[axes[i]] = sizes[i];
     site.set(std::move(dims));

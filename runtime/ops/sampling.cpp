@@ -70,8 +70,8 @@ void infer_grid_sample(const Site& site) {
     if (!ranked.has_rank())
         return;
     require(ranked.rank() >= 3, "a GridSample needs a batch, channels and a spatial dimension");
-    const Dims image = site.dims(0, ranked.rank());
-    Dims dims = site.dims(1, ranked.rank());
+    const SymDims image = site.dims(0, ranked.rank());
+    SymDims dims = site.dims(1, ranked.rank());
     unify(dims.back(), std::ssize(dims) - 2);
     dims.pop_back();
     dims[0] = unify(dims[0], image[0]);
@@ -111,7 +111,7 @@ void grid_sample(const Call& call) {
 void infer_roi_align(const Site& site) {
     const Dim regions = unify(site.dims(1, 2)[0], site.dims(2, 1)[0]);
     site.expect(1, {regions, 4});
-    site.set(Dims{regions, site.dims(0, 4)[1], site.attributes.get_int("output_height", 1),
+    site.set(SymDims{regions, site.dims(0, 4)[1], site.attributes.get_int("output_height", 1),
                   site.attributes.get_int("output_width", 1)});
 }
 
@@ -183,7 +183,7 @@ void infer_deformable(const Site& site) {
     require(groups >= 1, "attribute 'offset_group' must be positive");
     if (!site.outputs[0].shape.has_rank())
         return;
-    Dims dims = site.outputs[0].shape.dims();
+    SymDims dims = site.outputs[0].shape.dims();
     const Dim channels = site.dims(0, dims.size())[1];
     require(!channels.is_known() || channels.value() % groups == 0, "'offset_group' must divide the channels");
     dims[1] = product(site.dims(1, dims.size()), 2, dims.size()) * groups;

@@ -42,7 +42,7 @@ void infer_top(const Site& site) {
     const Dim k = as_size(site.scalar(1));
     if (!site.shape(0).has_rank())
         return;
-    Dims dims = site.shape(0).dims();
+    SymDims dims = site.shape(0).dims();
     Dim& size = dims[site.axis(-1)];
     if (ir::is_less(size, k).value_or(false))
         fail<TypeError>("cannot take the top ", k, " of ", size, " elements");
@@ -75,10 +75,10 @@ void top(const Call& call) {
 /// The first input's shape with `size` along `axis`; with no such attribute, just `size`.
 void set_selected(const Site& site, const Dim& size) {
     if (!site.attributes.has("axis"))
-        return site.set(Dims{size});
+        return site.set(SymDims{size});
     if (!site.shape(0).has_rank())
         return;
-    Dims dims = site.shape(0).dims();
+    SymDims dims = site.shape(0).dims();
     dims[site.axis(0)] = size;
     site.set(std::move(dims));
 }
@@ -110,7 +110,7 @@ void compress(const Call& call) {
 void infer_nonzero(const Site& site) {
     // For a scalar, ONNX gives no row and ONNX Runtime one.
     const I rank = std::ssize(site.shape(0).dims());
-    site.set(Dims{rank > 0 ? rank : site.unknown(0), site.unknown(1)});
+    site.set(SymDims{rank > 0 ? rank : site.unknown(0), site.unknown(1)});
 }
 
 void nonzero(const Call& call) {
@@ -127,11 +127,11 @@ void nonzero(const Call& call) {
 void infer_unique(const Site& site) {
     const Shape& input = site.shape(0);
     set_selected(site, site.unknown(0));
-    site.set(Dims{site.unknown(0)}, 1);
-    site.set(Dims{site.unknown(0)}, 3);
+    site.set(SymDims{site.unknown(0)}, 1);
+    site.set(SymDims{site.unknown(0)}, 3);
     if (!input.has_rank())
-        return site.set(Dims{site.unknown(1)}, 2);
-    site.set(Dims{site.attributes.has("axis") ? input[site.axis(0)] : product(input.dims())}, 2);
+        return site.set(SymDims{site.unknown(1)}, 2);
+    site.set(SymDims{site.attributes.has("axis") ? input[site.axis(0)] : product(input.dims())}, 2);
 }
 
 void unique(const Call& call) {
@@ -166,11 +166,11 @@ void unique(const Call& call) {
 }
 
 void infer_suppression(const Site& site) {
-    const Dims scores = site.dims(1, 3);
+    const SymDims scores = site.dims(1, 3);
     site.expect(0, {scores[0], scores[2], 4});
     for (std::size_t i = 2; i < 5; ++i)
         site.expect_one_element(i);
-    site.set(Dims{site.unknown(0), 3});
+    site.set(SymDims{site.unknown(0), 3});
 }
 
 /// Intersection over union, in `float` so that a value at the threshold falls as it does elsewhere.

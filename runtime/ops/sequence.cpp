@@ -77,13 +77,13 @@ void infer_erase(const Site& site) {
 void infer_length(const Site& site) {
     site.set({});
     if (const auto& items = site.inputs[0]->items)
-        site.outputs[0].elements = std::make_shared<const Dims>(Dims{std::ssize(*items)});
+        site.outputs[0].elements = std::make_shared<const SymDims>(SymDims{std::ssize(*items)});
 }
 
 /// The sizes of the pieces of a SplitToSequence, if there are at most `limit`.
-std::optional<Dims> piece_sizes(const Dim& size, const Facts* split, I limit) {
-    const std::optional<Dims> given =
-        split == nullptr ? Dims{1}
+std::optional<SymDims> piece_sizes(const Dim& size, const Facts* split, I limit) {
+    const std::optional<SymDims> given =
+        split == nullptr ? SymDims{1}
                          : (split->constant ? Shape::of(integers(split->constant)).dims() : symbolic_elements(*split));
     if (!given)
         return std::nullopt;
@@ -104,7 +104,7 @@ std::optional<Dims> piece_sizes(const Dim& size, const Facts* split, I limit) {
     const Dim pieces = ceil_div(size, each);
     if (!pieces.is_known() || pieces.value() > limit)
         return std::nullopt;
-    Dims sizes(pieces.value(), each);
+    SymDims sizes(pieces.value(), each);
     if (!sizes.empty())
         sizes.back() = size - each * (pieces - 1);
     return sizes;
@@ -118,7 +118,7 @@ void infer_split(const Site& site) {
             site.shape(0).has_rank() ? piece_sizes(site.shape(0)[axis], split, max_items) : std::nullopt) {
         items.emplace();
         for (const Dim& size : *sizes) {
-            Dims dims = site.shape(0).dims();
+            SymDims dims = site.shape(0).dims();
             dims[axis] = size;
             if (split == nullptr && !site.flag("keepdims", true))
                 dims.erase(dims.begin() + static_cast<I>(axis));
@@ -138,7 +138,7 @@ void infer_concat(const Site& site) {
     for (Facts& part : parts) {
         if (!part.shape.has_rank())
             return;
-        Dims dims = part.shape.dims();
+        SymDims dims = part.shape.dims();
         if (site.flag("new_axis"))
             dims.insert(dims.begin() + static_cast<I>(checked_axis(axis, dims.size() + 1)), 1);
         part.shape = std::move(dims);
@@ -210,7 +210,7 @@ Datum split(const ir::Attributes& attributes, Data data) {
     const bool sized = data.size() > 1 && data[1].tensor;
     const Facts given = sized ? Facts::of(data[1].tensor) : Facts();
     const I length = whole.shape()[axis];
-    const Dims sizes = *piece_sizes(length, sized ? &given : nullptr, length);
+    const SymDims sizes = *piece_sizes(length, sized ? &given : nullptr, length);
     std::vector<Tensor> pieces;
     I start = 0;
     for (const Dim& size : sizes) {

@@ -30,7 +30,7 @@ Dim signal_length(const Site& site, const Dim& size) {
 void infer_transform(const Site& site) {
     if (!site.shape(0).has_rank())
         return;
-    Dims dims = site.shape(0).dims();
+    SymDims dims = site.shape(0).dims();
     require(dims.size() >= 2 && (!dims.back().is_known() || dims.back() == 1 || dims.back() == 2),
             "the last dimension of a signal must be 1 or 2");
     if (const Dim axis = site.has(2) ? site.scalar(2) : -2; axis.is_known()) {
@@ -87,12 +87,12 @@ Dim frame_length(const Site& site) {
 
 void infer_short_time(const Site& site) {
     // PyTorch leaves out the last axis of a real signal, and ONNX Runtime takes that.
-    const Dims signal = site.dims(0, site.shape(0).rank() == 2 ? 2 : 3);
+    const SymDims signal = site.dims(0, site.shape(0).rank() == 2 ? 2 : 3);
     const Dim step = as_size(site.scalar(1));
     const Dim length = frame_length(site);
     require(!ir::is_less(min(step, length), 1).value_or(false), "the step and the length of a frame must be positive");
     site.expect(2, {length});
-    site.set(Dims{signal[0], floor_div(signal[1] - length, step) + 1,
+    site.set(SymDims{signal[0], floor_div(signal[1] - length, step) + 1,
                   site.flag("onesided", true) ? floor_div(length, 2) + 1 : length, 2});
 }
 

@@ -54,20 +54,20 @@ DType Site::type_attribute(std::string_view name, DType fallback) const {
     return number == 0 ? fallback : static_cast<DType>(number);
 }
 
-std::optional<Dims> Site::list(std::size_t i) const {
+std::optional<SymDims> Site::list(std::size_t i) const {
     if (!has(i))
-        return Dims{};
+        return SymDims{};
     const Facts& facts = *inputs[i];
     if (facts.constant && is_plain(facts.dtype)) {
         const Ints values = integers(facts.constant);
-        return Dims(values.begin(), values.end());
+        return SymDims(values.begin(), values.end());
     }
     if (facts.elements)
         return *facts.elements;
     const Dim count = product(facts.shape.dims());
     if (!facts.shape.has_rank() || !count.is_known() || count.value() < 0 || count.value() > max_elements)
         return std::nullopt;
-    Dims elements(count.value());
+    SymDims elements(count.value());
     for (std::size_t at = 0; at < elements.size(); ++at)
         elements[at] = ir::arbitrary(mix(facts.identity, at));
     return elements;
@@ -76,19 +76,19 @@ std::optional<Dims> Site::list(std::size_t i) const {
 std::optional<Ints> Site::ints(std::size_t i) const {
     if (has(i) && inputs[i]->constant && is_plain(dtype(i)))
         return integers(inputs[i]->constant);
-    const std::optional<Dims> elements = list(i);
+    const std::optional<SymDims> elements = list(i);
     return elements ? numbers(*elements) : std::nullopt;
 }
 
 Dim Site::scalar(std::size_t i) const {
     expect_one_element(i);
-    const std::optional<Dims> elements = list(i);
+    const std::optional<SymDims> elements = list(i);
     return elements ? elements->at(0) : ir::arbitrary(mix(inputs[i]->identity, 0));
 }
 
-Dims Site::dims(std::size_t i, std::size_t rank) const {
+SymDims Site::dims(std::size_t i, std::size_t rank) const {
     if (!shape(i).has_rank()) {
-        Dims result(rank);
+        SymDims result(rank);
         for (std::size_t at = 0; at < rank; ++at)
             result[at] = Dim::unknown(mix(shape(i).hash(), at));
         return result;
@@ -98,7 +98,7 @@ Dims Site::dims(std::size_t i, std::size_t rank) const {
     return shape(i).dims();
 }
 
-void Site::expect(std::size_t i, const Dims& expected) const {
+void Site::expect(std::size_t i, const SymDims& expected) const {
     if (!has(i) || !shape(i).has_rank())
         return;
     bool fits = shape(i).rank() == expected.size();
@@ -125,8 +125,8 @@ Dim Site::unknown(std::size_t salt) const {
     return Dim::unknown(mix(key(), salt));
 }
 
-Dims Site::unknowns(std::size_t rank) const {
-    Dims result(rank);
+SymDims Site::unknowns(std::size_t rank) const {
+    SymDims result(rank);
     const std::uint64_t base = key();
     for (std::size_t at = 0; at < rank; ++at)
         result[at] = Dim::unknown(mix(base, at));
@@ -219,7 +219,7 @@ Shape broadcast(const Shape& a, const Shape& b) {
     if (!a.has_rank() || !b.has_rank())
         return Shape::unranked(mix(std::min(a.hash(), b.hash()), std::max(a.hash(), b.hash())));
     const Shape& shorter = a.rank() < b.rank() ? a : b;
-    Dims dims = (a.rank() < b.rank() ? b : a).dims();
+    SymDims dims = (a.rank() < b.rank() ? b : a).dims();
     for (std::size_t i = 0; i < shorter.rank(); ++i) {
         Dim& dim = dims[dims.size() - shorter.rank() + i];
         std::optional<Dim> both = ir::broadcast(dim, shorter[i]);

@@ -54,14 +54,14 @@ std::optional<Cut> cut(const Dim& start, const Dim& end, std::int64_t step, cons
 void infer_slice(const Site& site) {
     if (!site.shape(0).has_rank())
         return;
-    Dims dims = site.shape(0).dims();
-    const std::optional<Dims> starts = site.list(1);
-    const std::optional<Dims> ends = site.list(2);
+    SymDims dims = site.shape(0).dims();
+    const std::optional<SymDims> starts = site.list(1);
+    const std::optional<SymDims> ends = site.list(2);
     const std::optional<Ints> axes =
         starts || site.has(3) ? axes_input(site, 3, starts ? starts->size() : 0) : std::nullopt;
     if (!axes)
         return site.set(site.unknowns(dims.size()));
-    const std::optional<Dims> steps = site.has(4) ? site.list(4) : Dims(axes->size(), 1);
+    const std::optional<SymDims> steps = site.has(4) ? site.list(4) : SymDims(axes->size(), 1);
     for (const auto* list : {&starts, &ends, &steps})
         require(!*list || (*list)->size() == axes->size(), "the lists of a Slice differ in length");
     for (std::size_t i = 0; i < axes->size(); ++i) {
@@ -97,11 +97,11 @@ void infer_concat(const Site& site) {
         return same_shape(site);
     if (ranked == site.inputs.end())
         return;
-    Dims dims = (*ranked)->shape.dims();
+    SymDims dims = (*ranked)->shape.dims();
     const std::size_t axis = checked_axis(site.attributes.get_int("axis", 0), dims.size());
     dims[axis] = 0;
     for (std::size_t i = 0; i < site.inputs.size(); ++i) {
-        const Dims part = site.dims(i, dims.size());
+        const SymDims part = site.dims(i, dims.size());
         for (std::size_t at = 0; at < dims.size(); ++at)
             dims[at] = at == axis ? dims[at] + part[at] : unify(dims[at], part[at]);
     }
@@ -122,12 +122,12 @@ void infer_split(const Site& site) {
     site.expect(1, {pieces});
     if (!site.shape(0).has_rank())
         return;
-    Dims dims = site.shape(0).dims();
+    SymDims dims = site.shape(0).dims();
     const std::size_t axis = site.axis(0);
-    Dims sizes(pieces, ceil_div(dims[axis], pieces));
+    SymDims sizes(pieces, ceil_div(dims[axis], pieces));
     sizes.back() = dims[axis] - sizes[0] * (pieces - 1);
     if (site.has(1)) {
-        const std::optional<Dims> given = site.list(1);
+        const std::optional<SymDims> given = site.list(1);
         sizes = given ? *given : site.unknowns(pieces);
         if (!ir::is_equal(std::accumulate(sizes.begin(), sizes.end(), Dim(0)), dims[axis])
                  .value_or(!numbers(sizes) || !dims[axis].is_known()))
@@ -151,13 +151,13 @@ void split(const Call& call) {
 
 void infer_pad(const Site& site) {
     site.expect_one_element(2);
-    const std::optional<Dims> pads = site.list(1);
+    const std::optional<SymDims> pads = site.list(1);
     if (!site.shape(0).has_rank()) {
         if (pads && std::ranges::count(*pads, Dim(0)) == std::ssize(*pads))
             same_shape(site);
         return;
     }
-    Dims dims = site.shape(0).dims();
+    SymDims dims = site.shape(0).dims();
     const std::optional<Ints> axes = axes_input(site, 3, dims.size());
     if (!axes)
         return site.set(site.unknowns(dims.size()));
@@ -214,7 +214,7 @@ void pad(const Call& call) {
 
 void infer_expand(const Site& site) {
     require(site.shape(1).rank() <= 1, "the shape of an Expand must be a list");
-    std::optional<Dims> target = site.list(1);
+    std::optional<SymDims> target = site.list(1);
     if (!target)
         return;
     std::ranges::transform(*target, target->begin(), as_size);
@@ -222,13 +222,13 @@ void infer_expand(const Site& site) {
 }
 
 void infer_tile(const Site& site) {
-    const std::optional<Dims> repeats = site.list(1);
+    const std::optional<SymDims> repeats = site.list(1);
     if (!repeats) {
         if (site.shape(0).has_rank())
             site.set(site.unknowns(site.shape(0).rank()));
         return;
     }
-    Dims dims = site.dims(0, repeats->size());
+    SymDims dims = site.dims(0, repeats->size());
     for (std::size_t i = 0; i < dims.size(); ++i)
         dims[i] = dims[i] * as_size((*repeats)[i]);
     site.set(std::move(dims));

@@ -26,7 +26,7 @@ Ints window_attribute(const Site& site, std::string_view name, std::size_t size,
     return values;
 }
 
-Window::Window(const Site& site, Dims kernel_shape)
+Window::Window(const Site& site, SymDims kernel_shape)
     : kernel(std::move(kernel_shape)), strides(window_attribute(site, "strides", kernel.size(), 1)),
       dilations(window_attribute(site, "dilations", kernel.size(), 1)),
       pads(window_attribute(site, "pads", 2 * kernel.size(), 0)), padding(padding_of(site)),
@@ -37,8 +37,8 @@ Window::Window(const Site& site, Dims kernel_shape)
         std::fill(pads.begin(), pads.end(), 0);
 }
 
-Dims Window::slide(std::span<const Dim> input) const {
-    Dims result(kernel.size());
+SymDims Window::slide(std::span<const Dim> input) const {
+    SymDims result(kernel.size());
     for (std::size_t i = 0; i < result.size(); ++i) {
         const std::int64_t after = pads[i + kernel.size()];
         const Dim room = input[i] + (pads[i] + after) - extent(i);

@@ -7,10 +7,10 @@ namespace reweave::ops {
 
 struct Window {
     /// Reads and checks `strides`, `dilations`, `pads`, `auto_pad` and `ceil_mode`.
-    Window(const Site& site, Dims kernel_shape);
+    Window(const Site& site, SymDims kernel_shape);
 
     /// The spatial sizes of the result, from those of the input.
-    [[nodiscard]] Dims slide(std::span<const Dim> input) const;
+    [[nodiscard]] SymDims slide(std::span<const Dim> input) const;
     /// The size that the kernel covers on one axis.
     [[nodiscard]] Dim extent(std::size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 
@@ -22,7 +22,7 @@ struct Window {
 
     enum class Padding : std::uint8_t { given, valid, same_upper, same_lower };
 
-    Dims kernel;
+    SymDims kernel;
     Ints strides, dilations, pads, image, grid;
     Padding padding;
     bool ceil_mode, is_pool;

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-namespace reweave::rewriting {
+namespace reweave::optimizing {
 
 struct EmbeddedSet {
     std::string_view name;
@@ -14,4 +14,4 @@ struct EmbeddedSet {
 
 std::span<const EmbeddedSet> embedded_sets();
 
-} // namespace reweave::rewriting
+} // namespace reweave::optimizing

@@ -5,7 +5,7 @@
 #include "rewrite/settings.hpp"
 #include "support/stopwatch.hpp"
 
-namespace reweave::rewriting {
+namespace reweave::optimizing {
 
 std::size_t saved_nodes(const ir::Graph& graph) {
     std::size_t count = graph.node_count();
@@ -24,18 +24,18 @@ std::size_t saved_nodes(const ir::Graph& graph) {
 }
 
 Report optimize(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options) {
-    check_options(sets, options);
+    rewriting::check_options(sets, options);
     Report report;
     report.nodes_before = saved_nodes(model.graph);
     const Stopwatch watch;
-    rewrite_greedily(model, sets, options, Pass::first, report);
+    rewriting::rewrite_greedily(model, sets, options, rewriting::Pass::first, report);
     if (options.laws)
         laws::search(model, sets, options, report);
     if (report.search_gains > 0)
-        rewrite_greedily(model, sets, options, Pass::later, report);
+        rewriting::rewrite_greedily(model, sets, options, rewriting::Pass::later, report);
     report.rewrite_ms = watch.milliseconds();
     report.nodes_after = saved_nodes(model.graph);
     return report;
 }
 
-} // namespace reweave::rewriting
+} // namespace reweave::optimizing

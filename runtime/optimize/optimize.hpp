@@ -6,7 +6,7 @@
 
 #include <reweave/report.hpp>
 
-namespace reweave::rewriting {
+namespace reweave::optimizing {
 
 /// On one root, the earlier set wins. Throws `Error` on an unknown rule or parameter in `options`,
 /// and on rules that never settle.
@@ -15,4 +15,4 @@ Report optimize(ir::Model& model, std::span<const matching::Compiled* const> set
 /// The nodes that saving writes: also an `Identity` for each output that needs one.
 std::size_t saved_nodes(const ir::Graph& graph);
 
-} // namespace reweave::rewriting
+} // namespace reweave::optimizing

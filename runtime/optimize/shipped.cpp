@@ -7,7 +7,7 @@
 
 #include <mutex>
 
-namespace reweave::rewriting {
+namespace reweave::optimizing {
 namespace {
 
 void apply(ir::Model& model, std::string_view set, const Options& options) {
@@ -48,4 +48,4 @@ void apply_shipped(ir::Model& model, std::string_view set, Numerics numerics) {
     apply(model, set, {.numerics = numerics, .simplify = true, .laws = false});
 }
 
-} // namespace reweave::rewriting
+} // namespace reweave::optimizing

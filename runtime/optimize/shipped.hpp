@@ -6,7 +6,7 @@
 
 #include <reweave/numerics.hpp>
 
-namespace reweave::rewriting {
+namespace reweave::optimizing {
 
 /// The set that `rules/NAME.rules` compiles to, by its import name; `std.standard` is what `optimize`
 /// applies. Throws `Error` if there is none.
@@ -20,4 +20,4 @@ void apply_standard(ir::Model& model, Numerics numerics, bool laws);
 /// One shipped set, by its import name (`std.decompose`), with folding and merging, to a fixed point.
 void apply_shipped(ir::Model& model, std::string_view set, Numerics numerics);
 
-} // namespace reweave::rewriting
+} // namespace reweave::optimizing

@@ -1,7 +1,7 @@
 #include "rewrite/attempt.hpp"
 
 #include "match/attributes.hpp"
-#include "match/build.hpp"
+#include "match/replacement.hpp"
 #include "match/interpreter.hpp"
 #include "match/refusal.hpp"
 

@@ -9,7 +9,7 @@
 #include <array>
 #include <set>
 
-namespace reweave::tools {
+namespace reweave::converting {
 namespace {
 
 using ir::NodeId;
@@ -194,4 +194,4 @@ Audit audit(const ir::Graph& graph) {
     return result;
 }
 
-} // namespace reweave::tools
+} // namespace reweave::converting

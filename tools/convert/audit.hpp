@@ -3,7 +3,7 @@
 
 #include "graph/graph.hpp"
 
-namespace reweave::tools {
+namespace reweave::converting {
 
 struct Miss {
     std::string reason;
@@ -32,4 +32,4 @@ struct Audit {
 /// Looks into bodies and local functions too; a body counts once.
 Audit audit(const ir::Graph& graph);
 
-} // namespace reweave::tools
+} // namespace reweave::converting

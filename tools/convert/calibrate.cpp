@@ -7,7 +7,7 @@
 #include <cmath>
 #include <filesystem>
 
-namespace reweave::tools {
+namespace reweave::converting {
 namespace {
 
 void widen(Extent& extent, const Tensor& tensor) {
@@ -88,4 +88,4 @@ void measure(const ir::Graph& graph, const Sample& sample, Extents& extents) {
     }
 }
 
-} // namespace reweave::tools
+} // namespace reweave::converting

@@ -1,11 +1,11 @@
 // Measuring the range of each value on sample inputs, with the reference engine.
 #pragma once
 
-#include "onnx/tensor_io.hpp"
+#include "io/tensor_io.hpp"
 
 #include <limits>
 
-namespace reweave::tools {
+namespace reweave::converting {
 
 struct Sample {
     std::string folder;
@@ -27,4 +27,4 @@ using Extents = std::map<std::string, Extent>;
 /// Runs the graph, and widens the extents of its `f32` inputs and results. Bodies are not looked into.
 void measure(const ir::Graph& graph, const Sample& sample, Extents& extents);
 
-} // namespace reweave::tools
+} // namespace reweave::converting

@@ -2,7 +2,7 @@
 // those lose precision. Padding precedes calibration, which measures the values that will be quantised.
 #include "tools/convert/convert.hpp"
 
-#include "onnx/opset.hpp"
+#include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/infer.hpp"
 #include "ops/traits.hpp"
@@ -15,7 +15,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace reweave::tools {
+namespace reweave::converting {
 namespace {
 
 using ir::NodeId;
@@ -169,8 +169,8 @@ class Converter {
   private:
     Report apply(ir::Model& model, std::string_view set, Parameters parameters,
                  Numerics numerics = Numerics::lossy) const {
-        const matching::Compiled* rules = rewriting::shipped(set).get();
-        return rewriting::optimize(model, {&rules, 1},
+        const matching::Compiled* rules = optimizing::shipped(set).get();
+        return optimizing::optimize(model, {&rules, 1},
                                    {.numerics = numerics,
                                     .parameters = std::move(parameters),
                                     .simplify = true,
@@ -262,4 +262,4 @@ io::Feeds adapt_feeds(io::Feeds feeds, const Converted& converted) {
     return feeds;
 }
 
-} // namespace reweave::tools
+} // namespace reweave::converting

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "graph/model.hpp"
-#include "onnx/tensor_io.hpp"
+#include "io/tensor_io.hpp"
 
 #include <reweave/report.hpp>
 
-namespace reweave::tools {
+namespace reweave::converting {
 
 struct Conversion {
     bool fp16 = false, int8 = false, nhwc_inputs = false, fix_strides = false;
@@ -36,4 +36,4 @@ Converted convert(ir::Model& model, const Conversion& conversion);
 /// Inputs of the original model, as the converted one takes them.
 io::Feeds adapt_feeds(io::Feeds feeds, const Converted& converted);
 
-} // namespace reweave::tools
+} // namespace reweave::converting

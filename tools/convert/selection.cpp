@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace reweave::tools {
+namespace reweave::converting {
 namespace {
 
 using ir::NodeId;
@@ -160,4 +160,4 @@ void add_wide_crossings(const ir::Graph& halved, NameSet& wide) {
     });
 }
 
-} // namespace reweave::tools
+} // namespace reweave::converting

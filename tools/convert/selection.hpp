@@ -5,7 +5,7 @@
 
 #include <set>
 
-namespace reweave::tools {
+namespace reweave::converting {
 
 using NameSet = std::set<std::string>;
 
@@ -28,4 +28,4 @@ NameSet accumulators(const ir::Graph& graph);
 /// Adds the captures and the results of bodies whose source, across the border, stayed in `f32`.
 void add_wide_crossings(const ir::Graph& halved, NameSet& wide);
 
-} // namespace reweave::tools
+} // namespace reweave::converting

@@ -2,8 +2,8 @@
 //
 // Each model has its own scope of names, for values and for dimensions. A named dimension of the second
 // becomes whatever meets it at the seam; a number there fixes a named dimension of the first.
-#include "onnx/io.hpp"
-#include "onnx/libonnx.hpp"
+#include "io/io.hpp"
+#include "io/libonnx.hpp"
 #include "ops/infer.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

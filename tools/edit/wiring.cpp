@@ -1,6 +1,6 @@
 #include "tools/edit/wiring.hpp"
 
-#include "onnx/opset.hpp"
+#include "io/opset.hpp"
 #include "schema/registry.hpp"
 #include "support/text.hpp"
 

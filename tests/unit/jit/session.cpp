@@ -2,7 +2,7 @@
 #include "support.hpp"
 
 #include "jit/memory.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 
 #include <catch2/matchers/catch_matchers_string.hpp>
 

@@ -2,7 +2,7 @@
 #include "compiler/automaton/build.hpp"
 #include "compiler/compiler.hpp"
 #include "naive.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "random_case.hpp"
 #include "rewrite/find.hpp"
 #include "support/text.hpp"

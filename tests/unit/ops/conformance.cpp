@@ -1,8 +1,8 @@
 // ONNX's own operator tests, read from the installed package.
 #include "check.hpp"
-#include "onnx/io.hpp"
-#include "onnx/opset.hpp"
-#include "onnx/tensor_io.hpp"
+#include "io/io.hpp"
+#include "io/opset.hpp"
+#include "io/tensor_io.hpp"
 #include "schema/schema.hpp"
 
 #include <catch2/catch_test_macros.hpp>

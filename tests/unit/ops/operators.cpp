@@ -1,6 +1,6 @@
 // Symbolic inference, and the corners of evaluation that ONNX's node tests leave out.
 #include "check.hpp"
-#include "onnx/io.hpp"
+#include "io/io.hpp"
 #include "ops/defaults.hpp"
 #include "ops/traits.hpp"
 

@@ -1,7 +1,7 @@
-#include "onnx/libonnx.hpp"
+#include "io/libonnx.hpp"
 
-#include "onnx/forms.hpp"
-#include "onnx/read.hpp"
+#include "io/forms.hpp"
+#include "io/read.hpp"
 #include "schema/registry.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

@@ -1,7 +1,7 @@
 // Most operators only ever gained element types, or attributes whose default is the old behaviour;
 // their schemas say so. Each other change in ONNX's history has a step here, and its inverse in
 // lower.cpp.
-#include "onnx/forms.hpp"
+#include "io/forms.hpp"
 #include "schema/registry.hpp"
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/graph.hpp"
-#include "onnx/weights.hpp"
+#include "io/weights.hpp"
 
 #include <onnx/onnx_pb.h>
 

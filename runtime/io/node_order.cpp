@@ -1,4 +1,4 @@
-#include "onnx/node_order.hpp"
+#include "io/node_order.hpp"
 
 namespace reweave::io {
 

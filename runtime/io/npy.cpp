@@ -1,7 +1,7 @@
-#include "onnx/npy.hpp"
+#include "io/npy.hpp"
 
-#include "onnx/tensor_io.hpp"
-#include "onnx/weights.hpp"
+#include "io/tensor_io.hpp"
+#include "io/weights.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-#include "onnx/proto.hpp"
+#include "io/proto.hpp"
 
 #include "support/hash.hpp"
 #include "support/text.hpp"

@@ -1,4 +1,4 @@
-#include "onnx/wire.hpp"
+#include "io/wire.hpp"
 
 #include "support/text.hpp"
 

@@ -1,6 +1,6 @@
-#include "onnx/io.hpp"
-#include "onnx/text.hpp"
-#include "onnx/write.hpp"
+#include "io/io.hpp"
+#include "io/text.hpp"
+#include "io/write.hpp"
 #include "support/text.hpp"
 
 #include <cstdio>

@@ -1,4 +1,4 @@
-#include "onnx/weights.hpp"
+#include "io/weights.hpp"
 
 #include "support/text.hpp"
 

@@ -1,4 +1,4 @@
-#include "onnx/forms.hpp"
+#include "io/forms.hpp"
 
 #include "support/text.hpp"
 

@@ -1,7 +1,7 @@
-#include "onnx/tensor_io.hpp"
+#include "io/tensor_io.hpp"
 
-#include "onnx/npy.hpp"
-#include "onnx/wire.hpp"
+#include "io/npy.hpp"
+#include "io/wire.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/model.hpp"
-#include "onnx/wire.hpp"
+#include "io/wire.hpp"
 
 namespace reweave::io {
 

@@ -1,4 +1,4 @@
-#include "match/build.hpp"
+#include "match/replacement.hpp"
 
 #include "match/attributes.hpp"
 #include "match/builtins.hpp"

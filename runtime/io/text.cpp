@@ -1,6 +1,6 @@
-#include "onnx/text.hpp"
+#include "io/text.hpp"
 
-#include "onnx/wire.hpp"
+#include "io/wire.hpp"
 #include "support/text.hpp"
 
 #include <google/protobuf/io/tokenizer.h>

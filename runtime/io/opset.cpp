@@ -1,6 +1,6 @@
-#include "onnx/opset.hpp"
+#include "io/opset.hpp"
 
-#include "onnx/forms.hpp"
+#include "io/forms.hpp"
 #include "ops/infer.hpp"
 #include "ops/traits.hpp"
 #include "schema/registry.hpp"

@@ -1,4 +1,4 @@
-#include "onnx/names.hpp"
+#include "io/names.hpp"
 
 #include "support/text.hpp"
 

@@ -1,9 +1,9 @@
 // Messages nest no deeper than protobuf's parser allows, which bounds the recursion over bodies.
-#include "onnx/read.hpp"
+#include "io/read.hpp"
 
-#include "onnx/forms.hpp"
-#include "onnx/libonnx.hpp"
-#include "onnx/node_order.hpp"
+#include "io/forms.hpp"
+#include "io/libonnx.hpp"
+#include "io/node_order.hpp"
 #include "ops/infer.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

@@ -1,5 +1,5 @@
 // The inverse of each step in lift.cpp, and what the old forms cannot say.
-#include "onnx/forms.hpp"
+#include "io/forms.hpp"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
-#include "onnx/write.hpp"
+#include "io/write.hpp"
 
-#include "onnx/forms.hpp"
-#include "onnx/names.hpp"
-#include "onnx/opset.hpp"
+#include "io/forms.hpp"
+#include "io/names.hpp"
+#include "io/opset.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

@@ -4,7 +4,7 @@
 // time, apart from the rest. Protobuf's coded streams do the framing.
 #pragma once
 
-#include "onnx/proto.hpp"
+#include "io/proto.hpp"
 
 namespace reweave::io {
 
