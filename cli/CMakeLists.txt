@@ -16,20 +16,11 @@ namespace reweave::cli {
 }
 ]] @ONLY)
 
-# What the commands share with each other and with the Python module.
-list(FILTER shared EXCLUDE REGEX "/(main|command)\\.cpp$")
-add_library(reweave_cli STATIC ${shared})
-reweave_internal_target(reweave_cli QUICK)
-target_include_directories(reweave_cli PUBLIC .)
-target_link_libraries(reweave_cli PUBLIC reweave_tools reweave_compiler reweave_jit PRIVATE nlohmann_json::nlohmann_json)
-
-add_executable(reweave main.cpp command.cpp ${commands})
+add_executable(reweave ${shared} ${commands})
 add_executable(Reweave::reweave ALIAS reweave)
 reweave_internal_target(reweave QUICK)
 target_include_directories(reweave PRIVATE .)
 target_include_directories(reweave SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
-target_link_libraries(reweave PRIVATE reweave_cli reweave_runtime CLI11::CLI11 nlohmann_json::nlohmann_json
-                      $<TARGET_NAME_IF_EXISTS:reweave_compiler> $<TARGET_NAME_IF_EXISTS:reweave_jit>
-                      $<TARGET_NAME_IF_EXISTS:reweave_verify> $<TARGET_NAME_IF_EXISTS:reweave_tools>)
+target_link_libraries(reweave PRIVATE reweave_tools reweave_verify CLI11::CLI11)
 set_target_properties(reweave PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS "REWEAVE_VERSION=\"${PROJECT_VERSION}\"")

@@ -3,6 +3,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -51,6 +52,21 @@ void print_table(const std::vector<std::vector<std::string>>& rows, std::string_
         line.erase(line.find_last_not_of(' ') + 1);
         print(line);
     }
+}
+
+std::string amount_text(double amount) {
+    constexpr std::array units{" k", " M", " G", " T"};
+    std::string unit;
+    for (std::size_t i = 0; i < units.size() && amount >= 1000; ++i) {
+        amount /= 1000;
+        unit = units[i];
+    }
+    return fixed_text(amount, unit.empty() ? 0 : 2) + unit;
+}
+
+std::string plain(std::string_view text) {
+    const std::string quoted = quote(text);
+    return quoted.substr(1, quoted.size() - 2);
 }
 
 void finish_output() {

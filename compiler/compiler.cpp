@@ -1,5 +1,6 @@
 #include "compiler/compiler.hpp"
 
+#include "compiler/automaton/build.hpp"
 #include "compiler/check/declarations.hpp"
 #include "compiler/check/recursion.hpp"
 #include "compiler/check/symbols.hpp"
@@ -29,6 +30,10 @@ Compilation compile_text(std::string_view text, const std::string& path, const O
         if (!file.shipped)
             out.files.push_back(file.source.path());
     return out;
+}
+
+Rules finish(const Compilation& compilation) {
+    return {build_automaton(compilation.program), compilation.warnings};
 }
 
 } // namespace reweave::compiler

@@ -1,7 +1,7 @@
-// From rule text to the core IR: parse, resolve imports, check, lower.
+// From rule text to the core IR and its automaton: parse, resolve imports, check, build.
 #pragma once
 
-#include "match/core.hpp"
+#include "match/compiled.hpp"
 
 namespace reweave::compiler {
 
@@ -13,6 +13,12 @@ struct Compilation {
     std::vector<std::string> files;
 };
 
+/// Ready to match.
+struct Rules {
+    matching::Compiled compiled;
+    std::string warnings;
+};
+
 struct Options {
     /// Diagnostics get terminal colours.
     bool colour = false;
@@ -22,6 +28,8 @@ struct Options {
 Compilation compile_file(const std::string& path, const Options& options = {});
 /// As if `text` were the file `path`, beside which its imports are found.
 Compilation compile_text(std::string_view text, const std::string& path, const Options& options = {});
+/// The last stage, which builds the automaton. Emitters of text do without it.
+Rules finish(const Compilation& compilation);
 
 /// Rule text that compiles to an equivalent program, with no imports and no sugar.
 std::string emit_core(const core::Program& program);

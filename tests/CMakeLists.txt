@@ -9,9 +9,7 @@ foreach(folder IN LISTS suites)
   add_executable(test_${name} ${sources})
   reweave_internal_target(test_${name} QUICK)
   target_include_directories(test_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
-  target_link_libraries(test_${name} PRIVATE Catch2::Catch2WithMain reweave_runtime
-                        $<TARGET_NAME_IF_EXISTS:reweave_compiler> $<TARGET_NAME_IF_EXISTS:reweave_jit>
-                        $<TARGET_NAME_IF_EXISTS:reweave_verify> $<TARGET_NAME_IF_EXISTS:reweave_tools>)
+  target_link_libraries(test_${name} PRIVATE Catch2::Catch2WithMain reweave_tools reweave_verify)
   add_test(NAME unit.${name} COMMAND test_${name} --rng-seed 1 --order decl WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set_tests_properties(unit.${name} PROPERTIES ENVIRONMENT "REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
 endforeach()

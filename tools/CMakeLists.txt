@@ -1,9 +1,9 @@
-# What the view, edit, convert and audit commands do, apart from reading their flags.
+# What the commands and the Python package do, apart from reading their arguments.
 reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}")
 add_library(reweave_tools STATIC ${sources})
 reweave_internal_target(reweave_tools QUICK)
 target_include_directories(reweave_tools PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(reweave_tools PUBLIC reweave_runtime $<TARGET_NAME_IF_EXISTS:reweave_compiler>)
+target_link_libraries(reweave_tools PUBLIC reweave_runtime reweave_compiler reweave_jit nlohmann_json::nlohmann_json)
 
 # The parts of the page are embedded when configuring, so that clang-tidy finds them before a build.
 set(definitions "")

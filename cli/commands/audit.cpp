@@ -2,10 +2,9 @@
 
 #include "command.hpp"
 #include "console.hpp"
-#include "json.hpp"
 #include "io/io.hpp"
+#include "json.hpp"
 #include "shapes.hpp"
-#include "summary.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -39,14 +38,19 @@ Json to_json(const converting::Audit& audit) {
     for (const converting::AuditedNode& node : audit.nodes) {
         Json misses = Json::array();
         for (const converting::Miss& miss : node.misses)
-            misses.push(Json::object().set("reason", miss.reason).set("fix", miss.fix.empty() ? Json() : miss.fix));
-        Json entry = Json::object();
-        entry.set("name", node.name).set("op", node.op).set("type", cat(node.dtype)).set("flops", node.flops);
-        nodes.push(entry.set("ready", node.misses.empty()).set("misses", std::move(misses)));
+            misses.push_back({{"reason", miss.reason}, {"fix", miss.fix.empty() ? Json() : Json(miss.fix)}});
+        nodes.push_back({{"name", node.name},
+                         {"op", node.op},
+                         {"type", cat(node.dtype)},
+                         {"flops", node.flops},
+                         {"ready", node.misses.empty()},
+                         {"misses", std::move(misses)}});
     }
-    Json json = Json::object();
-    json.set("ready_share", share(audit.ready_flops, audit)).set("ready_flops", audit.ready_flops);
-    return json.set("flops", audit.flops).set("nodes", std::move(nodes)).set("advice", audit.advice);
+    return {{"ready_share", share(audit.ready_flops, audit)},
+            {"ready_flops", audit.ready_flops},
+            {"flops", audit.flops},
+            {"nodes", std::move(nodes)},
+            {"advice", audit.advice}};
 }
 
 void print_audit(const converting::Audit& audit) {
@@ -79,7 +83,7 @@ int audit(const Arguments& arguments) {
     apply_shapes(model, arguments.shapes, arguments.dims);
     const converting::Audit result = converting::audit(model.graph);
     if (arguments.json)
-        print(to_json(result).dump());
+        print_json(to_json(result));
     else if (result.nodes.empty())
         print("The model has no convolution or matrix product to audit.");
     else

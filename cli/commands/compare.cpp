@@ -1,7 +1,8 @@
 #include "command.hpp"
-#include "comparison.hpp"
 #include "console.hpp"
 #include "io/io.hpp"
+#include "json.hpp"
+#include "reports.hpp"
 #include "shapes.hpp"
 
 namespace reweave::cli {
@@ -12,7 +13,7 @@ struct Arguments {
     std::vector<std::string> shapes, dims;
     /// Negative unless given.
     double relative = -1;
-    double absolute = Tolerance().absolute;
+    double absolute = comparing::Tolerance().absolute;
     bool json = false;
 };
 
@@ -20,13 +21,13 @@ int compare(const Arguments& arguments) {
     ir::Model first = io::load(arguments.first);
     const ir::Model second = io::load(arguments.second);
     apply_shapes(first, arguments.shapes, arguments.dims);
-    Tolerance tolerance{.absolute = arguments.absolute};
+    comparing::Tolerance tolerance{.absolute = arguments.absolute};
     if (arguments.relative >= 0)
         tolerance.relative = arguments.relative;
     const Comparison comparison =
-        compare_models(first, second, shared_feeds(first, second, arguments.inputs), tolerance);
+        comparing::compare_models(first, second, comparing::shared_feeds(first, second, arguments.inputs), tolerance);
     if (arguments.json) {
-        print(to_json(comparison).dump());
+        print_json(driver::to_json(comparison));
     } else {
         print_comparison(comparison);
         print(verdict(comparison));

@@ -1,13 +1,12 @@
 #include "tools/convert/convert.hpp"
 
 #include "command.hpp"
-#include "comparison.hpp"
 #include "console.hpp"
-#include "json.hpp"
 #include "io/io.hpp"
+#include "json.hpp"
+#include "reports.hpp"
 #include "rule_options.hpp"
 #include "shapes.hpp"
-#include "summary.hpp"
 #include "support/text.hpp"
 #include "tools/convert/calibrate.hpp"
 
@@ -42,13 +41,14 @@ Comparison check(const ir::Model& original, const ir::Model& model, const conver
                  const Arguments& arguments) {
     const converting::Conversion& asked = arguments.conversion;
     const bool use_sample = arguments.inputs.empty() && !asked.calibration.empty();
-    const io::Feeds feeds =
-        shared_feeds(original, original, use_sample ? converting::sample_folders(asked.calibration)[0] : arguments.inputs);
+    const io::Feeds feeds = comparing::shared_feeds(
+        original, original, use_sample ? converting::sample_folders(asked.calibration)[0] : arguments.inputs);
     io::bind_feeds(original.graph, feeds);
-    Comparison comparison = compare_models(original, feeds, model, converting::adapt_feeds(feeds, converted));
+    Comparison comparison =
+        comparing::compare_models(original, feeds, model, converting::adapt_feeds(feeds, converted));
     if (!asked.fp16 && !asked.int8 && !comparison.agrees())
         fail("the check failed, so nothing was written: ", verdict(comparison));
-    for (const Difference& output : comparison.outputs)
+    for (const comparing::Difference& output : comparison.outputs)
         if (!std::isfinite(output.max_error))
             fail("the check failed, so nothing was written: the output ", quote(output.name), " differs: ",
                  output.mismatch.empty() ? "it is not finite where the original is; try --calibrate or --keep"
@@ -57,20 +57,18 @@ Comparison check(const ir::Model& original, const ir::Model& model, const conver
 }
 
 Json to_json(const converting::Converted& converted, const Summary& before, const Summary& after) {
-    Json fired = Json::object();
-    for (const auto& [name, count] : converted.report.fired)
-        fired.set(name, count);
-    Json json = Json::object();
-    json.set("nodes_before", before.nodes).set("nodes_after", after.nodes);
-    json.set("weight_bytes_before", before.parameter_bytes).set("weight_bytes_after", after.parameter_bytes);
-    return json.set("fired", std::move(fired))
-        .set("channels_last", converted.channels_last)
-        .set("notes", converted.notes);
+    return {{"nodes_before", before.nodes},
+            {"nodes_after", after.nodes},
+            {"weight_bytes_before", before.parameter_bytes},
+            {"weight_bytes_after", after.parameter_bytes},
+            {"fired", converted.report.fired},
+            {"channels_last", converted.channels_last},
+            {"notes", converted.notes}};
 }
 
 void print_errors(const Comparison& comparison) {
     std::vector<std::vector<std::string>> rows{{}, {"output", "largest error", "cosine"}};
-    for (const Difference& output : comparison.outputs)
+    for (const comparing::Difference& output : comparison.outputs)
         rows.push_back({quote(output.name), cat(static_cast<float>(output.max_error)), fixed_text(output.cosine, 6)});
     print_table(rows, "lrr");
 }
@@ -91,10 +89,11 @@ int convert(const Arguments& arguments) {
     const std::size_t written = io::save(model, arguments.output);
 
     if (arguments.json) {
-        Json json = to_json(converted, before, after).set("file_bytes", written);
+        Json json = to_json(converted, before, after);
+        json["file_bytes"] = written;
         if (comparison)
-            json.set("check", to_json(*comparison));
-        print(json.dump());
+            json["check"] = driver::to_json(*comparison);
+        print_json(json);
         return 0;
     }
     print_changes(before, after);

@@ -3,7 +3,6 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "io/io.hpp"
-#include "summary.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

@@ -1,9 +1,9 @@
 #include "command.hpp"
 #include "console.hpp"
-#include "json.hpp"
 #include "io/io.hpp"
+#include "json.hpp"
+#include "reports.hpp"
 #include "shapes.hpp"
-#include "summary.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -96,37 +96,39 @@ Json value_json(const std::string& name, const ir::Facts& facts) {
     Json shape = is_tensor && facts.shape.has_rank() ? Json::array() : Json();
     for (std::size_t axis = 0; is_tensor && axis < facts.shape.rank(); ++axis) {
         const ir::Dim& dim = facts.shape[axis];
-        shape.push(dim.is_known() ? Json(dim.value()) : dim_text(dim) == "?" ? Json() : Json(dim_text(dim)));
+        shape.push_back(dim.is_known() ? Json(dim.value()) : dim_text(dim) == "?" ? Json() : Json(dim_text(dim)));
     }
-    Json json = Json::object();
-    json.set("name", name)
-        .set("type", is_tensor ? to_string(facts.dtype) : to_string(facts))
-        .set("shape", std::move(shape));
-    return json;
+    return {
+        {"name", name}, {"type", is_tensor ? to_string(facts.dtype) : to_string(facts)}, {"shape", std::move(shape)}};
 }
 
 Json summary_json(const ir::Model& model, const Counts& summary) {
     const ir::Graph& graph = model.graph;
     Json opsets = Json::object();
     for (const ir::Opset& opset : model.opsets)
-        opsets.set(domain_name(opset), opset.version);
+        opsets[domain_name(opset)] = opset.version;
     Json inputs = Json::array();
     for (const ir::ValueId id : graph.inputs())
-        inputs.push(value_json(graph[id].name, graph[id].facts).set("has_default", bool(graph[id].fallback)));
+        inputs.emplace_back(value_json(graph[id].name, graph[id].facts))["has_default"] = bool(graph[id].fallback);
     Json outputs = Json::array();
     for (const ir::Graph::Output& output : graph.outputs())
-        outputs.push(value_json(output.name, graph[output.value].facts));
+        outputs.push_back(value_json(output.name, graph[output.value].facts));
     Json operators = Json::object();
     for (const Tally& tally : summary.operators)
-        operators.set(tally.op, tally.nodes);
-    Json json = Json::object();
-    json.set("ir_version", model.ir_version).set("opsets", std::move(opsets));
-    json.set("inputs", std::move(inputs)).set("outputs", std::move(outputs));
-    json.set("nodes", summary.nodes).set("operators", std::move(operators)).set("functions", model.functions.size());
-    json.set("parameters", summary.parameters).set("parameter_bytes", summary.parameter_bytes);
-    json.set("external_data", model.external_data).set("flops", summary.flops);
-    json.set("assumed", summary.assumed).set("static_shapes", summary.is_static);
-    return json;
+        operators[tally.op] = tally.nodes;
+    return {{"ir_version", model.ir_version},
+            {"opsets", std::move(opsets)},
+            {"inputs", std::move(inputs)},
+            {"outputs", std::move(outputs)},
+            {"nodes", summary.nodes},
+            {"operators", std::move(operators)},
+            {"functions", model.functions.size()},
+            {"parameters", summary.parameters},
+            {"parameter_bytes", summary.parameter_bytes},
+            {"external_data", model.external_data},
+            {"flops", summary.flops},
+            {"assumed", summary.assumed},
+            {"static_shapes", summary.is_static}};
 }
 
 int info(const Arguments& arguments) {
@@ -134,7 +136,7 @@ int info(const Arguments& arguments) {
     apply_shapes(model, arguments.shapes, arguments.dims);
     const Counts summary = summarize_one_sample(model);
     if (arguments.json)
-        print(summary_json(model, summary).dump());
+        print_json(summary_json(model, summary));
     else
         print_summary(model, summary);
     return 0;

@@ -1,9 +1,10 @@
 #include "command.hpp"
 #include "console.hpp"
-#include "matches.hpp"
 #include "io/io.hpp"
+#include "json.hpp"
 #include "rule_options.hpp"
 #include "support/text.hpp"
+#include "tools/driver/matches.hpp"
 
 namespace reweave::cli {
 namespace {
@@ -15,13 +16,29 @@ struct Arguments {
     bool after_std = false, json = false;
 };
 
+void print_matches(const std::vector<rewriting::Found>& found) {
+    std::vector<std::vector<std::string>> rows;
+    for (const rewriting::Found& match : found) {
+        const auto root = [&](ir::ValueId value) { return driver::name_of(*match.graph, value); };
+        const auto binding = [&](const auto& entry) {
+            return cat(entry.first, " = ", driver::term_text(*match.graph, entry.second));
+        };
+        rows.push_back({match.definition->name, "at " + plain(join(match.roots, ", ", root)),
+                        plain(join(driver::named_bindings(match), ", ", binding))});
+    }
+    print_table(rows, "lll");
+    print(cat(found.size(), found.size() == 1 ? " match" : " matches",
+              found.empty() ? "; --why VALUE tells what fails at a value" : ""));
+}
+
 int match(const Arguments& arguments) {
     const matching::Compiled rules = load_rules(arguments.rules);
     const Options options{.numerics = arguments.numerics, .parameters = parse_parameters(arguments.parameters)};
     ir::Model model = io::load(arguments.model);
-    const Matches matches = match_model(model, rules, {arguments.pattern, arguments.why, options, arguments.after_std});
+    const driver::Matches matches =
+        driver::match_model(model, rules, {arguments.pattern, arguments.why, options, arguments.after_std});
     if (arguments.json) {
-        print(to_json(matches).dump());
+        print_json(to_json(matches));
     } else if (arguments.why.empty()) {
         print_matches(matches.found);
     } else {

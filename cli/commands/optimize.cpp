@@ -1,24 +1,28 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "io/io.hpp"
-#include "optimization.hpp"
+#include "json.hpp"
+#include "reports.hpp"
 #include "rule_options.hpp"
+#include "shapes.hpp"
 #include "support/text.hpp"
+#include "tools/driver/optimization.hpp"
 
 namespace reweave::cli {
 namespace {
 
 struct Arguments {
     std::string model, output;
-    std::vector<std::string> rules, parameters;
-    OptimizeRequest request;
+    std::vector<std::string> rules, parameters, shapes, dims;
+    driver::OptimizeRequest request;
     bool trace = false, json = false;
 };
 
 int optimize(const Arguments& arguments) {
-    OptimizeRequest request = arguments.request;
+    driver::OptimizeRequest request = arguments.request;
     if (!request.inputs.empty() && !request.check)
         fail<UsageError>("--inputs goes with --check");
+    request.shapes.sizes = parse_sizes(arguments.shapes, arguments.dims);
     request.options.parameters = parse_parameters(arguments.parameters);
     request.options.progress = progress_meter();
     if (arguments.trace)
@@ -29,11 +33,11 @@ int optimize(const Arguments& arguments) {
         own.push_back(load_rules(path));
 
     ir::Model model = io::load(arguments.model);
-    const Optimization done = optimize_model(model, own, request);
+    const driver::Optimization done = optimize_model(model, own, request);
     const std::size_t written = io::save(model, arguments.output);
 
     if (arguments.json) {
-        print(to_json(done).dump());
+        print_json(to_json(done));
         return 0;
     }
     print_changes(done.before, done.after);
@@ -50,7 +54,7 @@ int optimize(const Arguments& arguments) {
 
 void define_optimize(Command& command) {
     Arguments& arguments = command.runs(optimize);
-    OptimizeRequest& request = arguments.request;
+    driver::OptimizeRequest& request = arguments.request;
     command.describe("Rewrite a model with the standard rules, and with your own",
                      "Examples:\n"
                      "  reweave optimize in.onnx -o out.onnx --check\n"
@@ -65,7 +69,7 @@ void define_optimize(Command& command) {
     command.list({"--skip", "A,B", "Leave out these rules and laws"}, request.options.skip);
     command.numerics(request.options.numerics);
     command.option({"--opset", "N", "Move the model to this opset first"}, request.opset, 1, 1000);
-    command.sizes(request.shapes, request.dims);
+    command.sizes(arguments.shapes, arguments.dims);
     command.option({"--param", "NAME=VALUE", "Set a rule file's param; for a table, VALUE is a JSON file"},
                    arguments.parameters);
     command.flag("--check", request.check, "Run both models, and write nothing if they disagree");

@@ -21,13 +21,12 @@ struct Arguments {
 void print_json(const fusion::PlannedModel& planned) {
     Json kernels = Json::array();
     for (const fusion::FusionGroup& group : planned.plan.groups)
-        kernels.push(Json::object()
-                         .set("nodes", operator_names(planned.graph, group))
-                         .set("flops", static_cast<std::int64_t>(std::min(group.flops, 9e18)))
-                         .set("bytes", static_cast<std::int64_t>(std::min(group.bytes, 9e18)))
-                         .set("method", describe(planned.plan, group))
-                         .set("reason", group.reason));
-    print(Json::object().set("kernels", kernels).set("deferred", planned.deferred).dump());
+        kernels.push_back({{"nodes", operator_names(planned.graph, group)},
+                           {"flops", static_cast<std::int64_t>(std::min(group.flops, 9e18))},
+                           {"bytes", static_cast<std::int64_t>(std::min(group.bytes, 9e18))},
+                           {"method", describe(planned.plan, group)},
+                           {"reason", group.reason}});
+    print(driver::json_text({{"kernels", kernels}, {"deferred", planned.deferred}}));
 }
 
 void print_text(const fusion::PlannedModel& planned) {

@@ -58,14 +58,13 @@ int list_rules(const Arguments& arguments) {
     if (arguments.json) {
         Json list = Json::array();
         for (const auto& [set, rule] : entries)
-            list.push(Json::object()
-                          .set("name", rule->name)
-                          .set("kind", rule->law ? "law" : "rule")
-                          .set("level", cat(rule->level))
-                          .set("doc", rule->doc)
-                          .set("set", set)
-                          .set("source", rule->source));
-        print(Json::object().set("rules", std::move(list)).dump());
+            list.push_back({{"name", rule->name},
+                            {"kind", rule->law ? "law" : "rule"},
+                            {"level", cat(rule->level)},
+                            {"doc", rule->doc},
+                            {"set", set},
+                            {"source", rule->source}});
+        print_json({{"rules", std::move(list)}});
     } else if (arguments.name.empty()) {
         print_list(entries);
     } else {

@@ -1,14 +1,14 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "json.hpp"
+#include "reports.hpp"
 #include "shapes.hpp"
-#include "summary.hpp"
 
 #include "fusion/prepare.hpp"
-#include "jit/engine.hpp"
-#include "jit/peak.hpp"
 #include "io/io.hpp"
 #include "io/tensor_io.hpp"
+#include "jit/engine.hpp"
+#include "jit/peak.hpp"
 #include "ops/evaluate.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
@@ -99,7 +99,7 @@ void profile(jit::Engine& engine, const std::vector<Tensor>& inputs, int rounds,
 Outcome run_compiled(ir::Model model, const std::vector<Tensor>& inputs, const Arguments& arguments,
                      const Stopwatch& start) {
     Outcome outcome;
-    adopt_shapes(model, inputs);
+    io::adopt_shapes(model, inputs);
     outcome.before = summarize(model.graph);
     jit::Engine engine(std::move(model),
                        {fusion::host_machine(arguments.threads), *parse_fusion(arguments.fusion), arguments.numerics});
@@ -138,37 +138,33 @@ Rates rates_of(const jit::Trace::Kernel& kernel, const jit::Peak& peak) {
 }
 
 Json totals(const Summary& summary) {
-    return Json::object().set("nodes", summary.nodes).set("flops", summary.flops).set("bytes", summary.traffic);
+    return {{"nodes", summary.nodes}, {"flops", summary.flops}, {"bytes", summary.traffic}};
 }
 
 void print_json(const Outcome& outcome, bool profiled) {
     const jit::Trace& trace = outcome.trace;
-    Json report = Json::object();
-    report.set("compile_ms", outcome.compile_ms)
-        .set("first_result_ms", outcome.first_result_ms)
-        .set("latency_ms", Json::object().set("min", outcome.latencies[0]).set("median", outcome.median()))
-        .set("before", totals(outcome.before))
-        .set("after", totals(outcome.after))
-        .set("kernels", trace.kernels.size())
-        .set("interpreted", std::vector<std::string>(trace.interpreted.begin(), trace.interpreted.end()));
+    Json report{{"compile_ms", outcome.compile_ms},
+                {"first_result_ms", outcome.first_result_ms},
+                {"latency_ms", {{"min", outcome.latencies[0]}, {"median", outcome.median()}}},
+                {"before", totals(outcome.before)},
+                {"after", totals(outcome.after)},
+                {"kernels", trace.kernels.size()},
+                {"interpreted", trace.interpreted}};
     if (profiled) {
         Json kernels = Json::array();
         for (const jit::Trace::Kernel& kernel : trace.kernels) {
             const Rates rates = rates_of(kernel, outcome.peak);
-            kernels.push(Json::object()
-                             .set("nodes", kernel.operators)
-                             .set("method", kernel.method)
-                             .set("ms", kernel.milliseconds)
-                             .set("gflops", rates.gflops)
-                             .set("gb_per_s", rates.gigabytes)
-                             .set("share_of_peak", rates.share));
+            kernels.push_back({{"nodes", kernel.operators},
+                               {"method", kernel.method},
+                               {"ms", kernel.milliseconds},
+                               {"gflops", rates.gflops},
+                               {"gb_per_s", rates.gigabytes},
+                               {"share_of_peak", rates.share}});
         }
-        report.set(
-            "peak",
-            Json::object().set("gflops", outcome.peak.gflops).set("gb_per_s", outcome.peak.gigabytes_per_second));
-        report.set("profile", kernels);
+        report["peak"] = {{"gflops", outcome.peak.gflops}, {"gb_per_s", outcome.peak.gigabytes_per_second}};
+        report["profile"] = kernels;
     }
-    print(report.dump());
+    print(driver::json_text(report));
 }
 
 void print_profile(const Outcome& outcome) {

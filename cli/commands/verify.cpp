@@ -1,7 +1,6 @@
 #include "compiler/verify/verify.hpp"
 
 #include "command.hpp"
-#include "compiler/automaton/build.hpp"
 #include "compiler/compiler.hpp"
 #include "console.hpp"
 #include "json.hpp"
@@ -45,10 +44,10 @@ std::vector<Subject> subjects_of(const Arguments& arguments) {
         }
     };
     for (const std::string& file : arguments.files) {
-        const compiler::Compilation compiled = compiler::compile_file(file, {use_colour()});
+        compiler::Rules compiled = finish(compiler::compile_file(file, {use_colour()}));
         if (!compiled.warnings.empty())
             note(compiled.warnings);
-        add(std::make_shared<const matching::Compiled>(compiler::build_automaton(compiled.program)), false);
+        add(std::make_shared<const matching::Compiled>(std::move(compiled.compiled)), false);
     }
     if (arguments.standard)
         for (const std::string& name : optimizing::shipped_names())
@@ -75,13 +74,15 @@ void print_verdict(const core::Rule& rule, const Verdict& verdict) {
 }
 
 Json to_json(const core::Rule& rule, const Verdict& verdict) {
-    Json entry = Json::object();
-    entry.set("name", rule.name).set("location", rule.location).set("level", cat(rule.level));
-    entry.set("verdict", cat(verdict.kind)).set("instances", verdict.instances);
+    Json entry{{"name", rule.name},
+               {"location", rule.location},
+               {"level", cat(rule.level)},
+               {"verdict", cat(verdict.kind)},
+               {"instances", verdict.instances}};
     if (!verdict.passed())
-        entry.set("reason", verdict.reason);
+        entry["reason"] = verdict.reason;
     if (!verdict.counterexample.empty())
-        entry.set("counterexample", verdict.counterexample);
+        entry["counterexample"] = verdict.counterexample;
     return entry;
 }
 
@@ -102,12 +103,12 @@ int run(const Arguments& arguments) {
         ++tally[verdict.kind];
         passed &= verdict.passed();
         if (arguments.json)
-            entries.push(to_json(*subject.rule, verdict));
+            entries.push_back(to_json(*subject.rule, verdict));
         else
             print_verdict(*subject.rule, verdict);
     }
     if (arguments.json)
-        print(Json::object().set("rules", std::move(entries)).dump());
+        print_json({{"rules", std::move(entries)}});
     else if (tally.empty())
         print("there is no rule or law to verify");
     else

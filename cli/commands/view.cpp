@@ -1,10 +1,10 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "io/io.hpp"
-#include "picture.hpp"
 #include "rule_options.hpp"
-#include "summary.hpp"
+#include "shapes.hpp"
 #include "support/text.hpp"
+#include "tools/driver/picture.hpp"
 
 namespace reweave::cli {
 namespace {
@@ -21,11 +21,14 @@ std::string file_name(const std::string& path) {
 }
 
 int view(const Arguments& arguments) {
-    require_picture_path(arguments.output);
-    ViewRequest request{
+    try {
+        driver::require_picture_path(arguments.output);
+    } catch (const Error& error) {
+        throw UsageError(error.what());
+    }
+    driver::ViewRequest request{
         .title = file_name(arguments.model),
-        .shapes = arguments.shapes,
-        .dims = arguments.dims,
+        .shapes = {parse_sizes(arguments.shapes, arguments.dims)},
         .options = {.numerics = arguments.numerics, .parameters = parse_parameters(arguments.parameters)},
         .plan = arguments.plan};
     for (const std::string& path : arguments.rules)

@@ -1,5 +1,4 @@
 #include "api/access.hpp"
-#include "compiler/automaton/build.hpp"
 #include "compiler/compiler.hpp"
 
 #include <reweave/compiler.hpp>
@@ -7,21 +6,20 @@
 namespace reweave {
 namespace {
 
-RuleSet finish(const compiler::Compilation& compilation, std::string* warnings) {
+RuleSet publish(compiler::Rules rules, std::string* warnings) {
     if (warnings != nullptr)
-        *warnings = compilation.warnings;
-    return detail::Access::rule_set(
-        std::make_shared<const matching::Compiled>(compiler::build_automaton(compilation.program)));
+        *warnings = std::move(rules.warnings);
+    return detail::Access::rule_set(std::make_shared<const matching::Compiled>(std::move(rules.compiled)));
 }
 
 } // namespace
 
 RuleSet compile(std::string_view text, const std::string& path, std::string* warnings) {
-    return finish(compiler::compile_text(text, path), warnings);
+    return publish(finish(compiler::compile_text(text, path)), warnings);
 }
 
 RuleSet compile_file(const std::string& path, std::string* warnings) {
-    return finish(compiler::compile_file(path), warnings);
+    return publish(finish(compiler::compile_file(path)), warnings);
 }
 
 } // namespace reweave

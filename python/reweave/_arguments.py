@@ -1,7 +1,8 @@
-"""From Python's values to the text that the command's flags take."""
+"""From Python's values to those that the native module takes."""
 
 import json
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias
@@ -58,14 +59,23 @@ def names(listed: str | Iterable[str] | None) -> list[str]:
     return listed.split(",") if isinstance(listed, str) else list(listed or [])
 
 
-def shapes(given: Shapes | None) -> list[str]:
-    def spell(sizes: Sequence[int] | str) -> str:
-        return sizes if isinstance(sizes, str) else "x".join(map(str, sizes))
+def _size(value: object) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,18}", str(value)):
+        raise _native.Error(f"a size is a whole number, not {value!r}")
+    return int(str(value))
 
-    return [f"{name}={spell(sizes)}" for name, sizes in (given or {}).items()]
+
+def shapes(shape: Shapes | None, dim: Mapping[str, int] | None) -> _native.Shapes:
+    def sizes(given: Sequence[int] | str) -> list[int]:
+        return list(map(_size, re.split("[x,]", given) if isinstance(given, str) and given else given))
+
+    return _native.Shapes(
+        [(name, sizes(given)) for name, given in (shape or {}).items()],
+        [(name, _size(size)) for name, size in (dim or {}).items()],
+    )
 
 
-def assignments(given: Parameters | None) -> list[str]:
+def parameters(given: Parameters | None) -> dict[str, str]:
     def spell(value: object) -> str:
         if isinstance(value, bool):
             return str(value).lower()
@@ -75,4 +85,4 @@ def assignments(given: Parameters | None) -> list[str]:
             return ",".join(map(spell, value))
         return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
 
-    return [f"{name}={spell(value)}" for name, value in (given or {}).items()]
+    return {name: spell(value) for name, value in (given or {}).items()}

@@ -22,6 +22,9 @@ class Model:
     def save(self, path: bytes, /) -> None: ...
     def serialize(self) -> bytes: ...
 
+class Shapes:
+    def __init__(self, shapes: list[tuple[str, list[int]]], dims: list[tuple[str, int]], /) -> None: ...
+
 class Session:
     def inputs(self) -> list[_Port]: ...
     def outputs(self) -> list[_Port]: ...
@@ -32,7 +35,7 @@ class Session:
 def compile(source: bytes, is_path: bool, /) -> Rules: ...
 def load(source: bytes, is_path: bool, /) -> Model: ...
 def match(
-    model: Model, rules: Rules, pattern: str, why: str, after_std: bool, numerics: str, parameters: list[str], /
+    model: Model, rules: Rules, pattern: str, why: str, after_std: bool, numerics: str, parameters: dict[str, str], /
 ) -> str: ...
 def optimize(
     model: Model,
@@ -42,9 +45,8 @@ def optimize(
     skip: list[str],
     numerics: str,
     opset: int,
-    shapes: list[str],
-    dims: list[str],
-    parameters: list[str],
+    shapes: Shapes,
+    parameters: dict[str, str],
     check: bool,
     inputs: str,
     trace: Callable[[str], object] | None,
@@ -58,9 +60,8 @@ def view(
     rules: list[Rules],
     plan: bool,
     numerics: str,
-    shapes: list[str],
-    dims: list[str],
-    parameters: list[str],
+    shapes: Shapes,
+    parameters: dict[str, str],
     /,
 ) -> None: ...
 def open_session(model: Model, threads: int, fusion: str, numerics: str, /) -> Session: ...

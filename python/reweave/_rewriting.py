@@ -66,9 +66,8 @@ def optimize(
         arguments.names(skip),
         numerics,
         opset or 0,
-        arguments.shapes(shape),
-        arguments.assignments(dim),
-        arguments.assignments(param),
+        arguments.shapes(shape, dim),
+        arguments.parameters(param),
         bool(check),
         os.fspath(inputs or ""),
         trace,
@@ -97,7 +96,7 @@ def match(
     """The matches, in graph order, of each rule and parameterless pattern of `rules`, or only of `pattern`."""
     (compiled,) = arguments.compile_rules([rules])
     found = _native.match(
-        arguments.load(model), compiled, pattern or "", "", bool(after_std), numerics, arguments.assignments(param)
+        arguments.load(model), compiled, pattern or "", "", bool(after_std), numerics, arguments.parameters(param)
     )
     return [
         Match(entry["name"], entry["root"], entry["bindings"], tuple(entry.get("roots", [entry["root"]])))
@@ -118,7 +117,7 @@ def why(
     """For each rule and pattern: that it matches at `value`, or what stops it. This is `match --why`."""
     (compiled,) = arguments.compile_rules([rules])
     found = _native.match(
-        arguments.load(model), compiled, pattern or "", value, bool(after_std), numerics, arguments.assignments(param)
+        arguments.load(model), compiled, pattern or "", value, bool(after_std), numerics, arguments.parameters(param)
     )
     return dict(json.loads(found).get("why", {}))
 
@@ -145,7 +144,6 @@ def view(
         arguments.compile_rules(rules),
         bool(plan),
         numerics,
-        arguments.shapes(shape),
-        arguments.assignments(dim),
-        arguments.assignments(param),
+        arguments.shapes(shape, dim),
+        arguments.parameters(param),
     )

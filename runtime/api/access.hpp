@@ -25,6 +25,7 @@ struct Access {
 
     static RuleSet rule_set(std::shared_ptr<const matching::Compiled> compiled);
     static const matching::Compiled& compiled(const RuleSet& rules) { return *rules.compiled_; }
+    static std::vector<const matching::Compiled*> compiled(const std::vector<RuleSet>& sets);
 };
 
 Dimension to_dimension(const ir::Dim& dim);

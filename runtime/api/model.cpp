@@ -2,6 +2,7 @@
 #include "graph/names.hpp"
 #include "io/io.hpp"
 #include "io/opset.hpp"
+#include "io/sizes.hpp"
 #include "ops/defaults.hpp"
 #include "ops/infer.hpp"
 #include "schema/schema.hpp"
@@ -70,6 +71,13 @@ ir::Attributes checked_attributes(ir::Op op, const Attributes& attributes) {
         if (definition->attributes[i].required && !result.has(definition->attributes[i].name))
             fail<TypeError>(op, " needs the attribute ", quote(definition->attributes[i].name));
     return result;
+}
+
+/// On a copy, so that a refusal leaves the model as it was.
+void fix_sizes_or_nothing(ir::Model& model, const io::Sizes& sizes) {
+    ir::Model fixed = model;
+    io::fix_sizes(fixed, sizes);
+    model = std::move(fixed);
 }
 
 } // namespace
@@ -280,6 +288,14 @@ void Model::set_opset(std::int64_t opset) {
     io::convert_opset(converted, opset);
     *model_ = std::move(converted);
     opset_ = opset;
+}
+
+void Model::fix_shape(const std::string& input, const std::vector<std::int64_t>& sizes) {
+    fix_sizes_or_nothing(*model_, {.shapes = {{input, sizes}}});
+}
+
+void Model::fix_dimension(const std::string& name, std::int64_t size) {
+    fix_sizes_or_nothing(*model_, {.dims = {{name, size}}});
 }
 
 std::vector<Value> Model::inputs() const {

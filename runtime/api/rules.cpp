@@ -32,6 +32,14 @@ RuleSet Access::rule_set(std::shared_ptr<const matching::Compiled> compiled) {
     return rules;
 }
 
+std::vector<const matching::Compiled*> Access::compiled(const std::vector<RuleSet>& sets) {
+    std::vector<const matching::Compiled*> compiled;
+    compiled.reserve(sets.size());
+    for (const RuleSet& rules : sets)
+        compiled.push_back(&Access::compiled(rules));
+    return compiled;
+}
+
 Binding Access::binding(const ir::Graph& graph, Term term) {
     Binding result;
     result.graph_ = &graph;
@@ -89,11 +97,7 @@ Report rewrite(Model& model, const RuleSet& rules, const Options& options) {
 }
 
 Report rewrite(Model& model, const std::vector<RuleSet>& sets, const Options& options) {
-    std::vector<const matching::Compiled*> compiled;
-    compiled.reserve(sets.size());
-    for (const RuleSet& rules : sets)
-        compiled.push_back(&Access::compiled(rules));
-    return optimizing::optimize(Access::internal(model), compiled, options);
+    return optimizing::optimize(Access::internal(model), Access::compiled(sets), options);
 }
 
 Report rewrite(Model& model, const RuleSet& rules, std::string_view name, const Replace& replace,

@@ -9,10 +9,8 @@ RuleSet RuleSet::standard() {
 }
 
 Report optimize(Model& model, const std::vector<RuleSet>& first, Options options) {
-    std::vector<RuleSet> sets = first;
-    sets.push_back(RuleSet::standard());
-    options.simplify = true;
-    return rewrite(model, sets, options);
+    using detail::Access;
+    return optimizing::optimize_with_standard(Access::internal(model), Access::compiled(first), std::move(options));
 }
 
 } // namespace reweave

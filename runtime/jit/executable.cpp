@@ -1,9 +1,9 @@
 #include "jit/executable.hpp"
 
 #include "codegen/weights.hpp"
+#include "io/weights.hpp"
 #include "jit/compiler.hpp"
 #include "jit/memory.hpp"
-#include "io/weights.hpp"
 #include "ops/evaluate.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"

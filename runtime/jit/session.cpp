@@ -1,9 +1,9 @@
 #include <reweave/session.hpp>
 
 #include "api/access.hpp"
-#include "jit/engine.hpp"
 #include "io/io.hpp"
 #include "io/tensor_io.hpp"
+#include "jit/engine.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>

@@ -1,8 +1,8 @@
 #include "laws/commit.hpp"
 
-#include "match/replacement.hpp"
-#include "match/refusal.hpp"
 #include "io/opset.hpp"
+#include "match/refusal.hpp"
+#include "match/replacement.hpp"
 #include "rewrite/editor.hpp"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "match/attributes.hpp"
-#include "match/replacement.hpp"
 #include "match/builtins.hpp"
 #include "match/refusal.hpp"
+#include "match/replacement.hpp"
 #include "ops/infer.hpp"
 
 #include <algorithm>

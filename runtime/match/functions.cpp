@@ -4,9 +4,9 @@
 // with any equal one. One that differs gets a number after its name: ONNX has overloads for this, but
 // ONNX Runtime ignores them and runs one body for every call.
 #include "match/attributes.hpp"
-#include "match/replacement.hpp"
 #include "match/interpreter.hpp"
 #include "match/refusal.hpp"
+#include "match/replacement.hpp"
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
-#include "match/replacement.hpp"
 #include "match/builtins.hpp"
 #include "match/refusal.hpp"
+#include "match/replacement.hpp"
 
 namespace reweave::detail {
 

@@ -144,7 +144,8 @@ std::optional<SymDims> product_elements(const Site& site) {
     return ir::largest_coefficient(all) <= 0x1p24 ? std::optional(SymDims{all}) : std::nullopt;
 }
 
-Definition reduction(std::string_view name, Reducer reducer, std::optional<SymDims> (*elements)(const Site&) = nullptr) {
+Definition reduction(std::string_view name, Reducer reducer,
+                     std::optional<SymDims> (*elements)(const Site&) = nullptr) {
     return {name, reducing, 1, infer_reduce, [=](const Call& call) { reduce(call, reducer); }, nullptr, 0, elements};
 }
 

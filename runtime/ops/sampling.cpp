@@ -112,7 +112,7 @@ void infer_roi_align(const Site& site) {
     const Dim regions = unify(site.dims(1, 2)[0], site.dims(2, 1)[0]);
     site.expect(1, {regions, 4});
     site.set(SymDims{regions, site.dims(0, 4)[1], site.attributes.get_int("output_height", 1),
-                  site.attributes.get_int("output_width", 1)});
+                     site.attributes.get_int("output_width", 1)});
 }
 
 /// The taps of each sample of each bin, along one side of a region.

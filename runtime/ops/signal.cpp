@@ -93,7 +93,7 @@ void infer_short_time(const Site& site) {
     require(!ir::is_less(min(step, length), 1).value_or(false), "the step and the length of a frame must be positive");
     site.expect(2, {length});
     site.set(SymDims{signal[0], floor_div(signal[1] - length, step) + 1,
-                  site.flag("onesided", true) ? floor_div(length, 2) + 1 : length, 2});
+                     site.flag("onesided", true) ? floor_div(length, 2) + 1 : length, 2});
 }
 
 void short_time(const Call& call) {

@@ -8,14 +8,6 @@
 #include <mutex>
 
 namespace reweave::optimizing {
-namespace {
-
-void apply(ir::Model& model, std::string_view set, const Options& options) {
-    const matching::Compiled* rules = shipped(set).get();
-    optimize(model, {&rules, 1}, options);
-}
-
-} // namespace
 
 std::shared_ptr<const matching::Compiled> shipped(std::string_view set) {
     // Each set is decoded on first use and never changes.
@@ -40,12 +32,19 @@ std::vector<std::string> shipped_names() {
     return names;
 }
 
+Report optimize_with_standard(ir::Model& model, std::vector<const matching::Compiled*> own, Options options) {
+    own.push_back(shipped().get());
+    options.simplify = true;
+    return optimize(model, own, options);
+}
+
 void apply_standard(ir::Model& model, Numerics numerics, bool laws) {
-    apply(model, "std.standard", {.numerics = numerics, .simplify = true, .laws = laws});
+    optimize_with_standard(model, {}, {.numerics = numerics, .laws = laws});
 }
 
 void apply_shipped(ir::Model& model, std::string_view set, Numerics numerics) {
-    apply(model, set, {.numerics = numerics, .simplify = true, .laws = false});
+    const matching::Compiled* rules = shipped(set).get();
+    optimize(model, {&rules, 1}, {.numerics = numerics, .simplify = true, .laws = false});
 }
 
 } // namespace reweave::optimizing

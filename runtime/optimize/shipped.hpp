@@ -4,7 +4,7 @@
 #include "graph/model.hpp"
 #include "match/compiled.hpp"
 
-#include <reweave/numerics.hpp>
+#include <reweave/report.hpp>
 
 namespace reweave::optimizing {
 
@@ -14,7 +14,9 @@ std::shared_ptr<const matching::Compiled> shipped(std::string_view set = "std.st
 /// The import names of the shipped sets.
 std::vector<std::string> shipped_names();
 
-/// What `optimize` does: the standard rules, folding, merging and, if `laws`, the search over laws.
+/// What `optimize` does: `own`, then the standard rules, with folding and merging.
+Report optimize_with_standard(ir::Model& model, std::vector<const matching::Compiled*> own, Options options);
+/// The same with no rules of one's own, and the search over laws only if `laws`.
 void apply_standard(ir::Model& model, Numerics numerics, bool laws);
 
 /// One shipped set, by its import name (`std.decompose`), with folding and merging, to a fixed point.

@@ -1,9 +1,9 @@
 #include "rewrite/attempt.hpp"
 
 #include "match/attributes.hpp"
-#include "match/replacement.hpp"
 #include "match/interpreter.hpp"
 #include "match/refusal.hpp"
+#include "match/replacement.hpp"
 
 #include <algorithm>
 

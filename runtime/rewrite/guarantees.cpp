@@ -1,7 +1,7 @@
 // What the engine promises of every rewrite, so that no rule has to. Each check takes time in
 // proportion to the match and the replacement; only the one for cycles looks further.
-#include "match/replacement.hpp"
 #include "io/opset.hpp"
+#include "match/replacement.hpp"
 #include "ops/defaults.hpp"
 #include "ops/traits.hpp"
 #include "rewrite/attempt.hpp"

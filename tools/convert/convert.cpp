@@ -171,11 +171,11 @@ class Converter {
                  Numerics numerics = Numerics::lossy) const {
         const matching::Compiled* rules = optimizing::shipped(set).get();
         return optimizing::optimize(model, {&rules, 1},
-                                   {.numerics = numerics,
-                                    .parameters = std::move(parameters),
-                                    .simplify = true,
-                                    .laws = false,
-                                    .progress = conversion_.progress});
+                                    {.numerics = numerics,
+                                     .parameters = std::move(parameters),
+                                     .simplify = true,
+                                     .laws = false,
+                                     .progress = conversion_.progress});
     }
 
     void record(const Report& report) {

@@ -145,6 +145,11 @@ class Model : public Builder {
     [[nodiscard]] std::int64_t opset() const;
     /// Throws `Error` if a node has no form in that opset.
     void set_opset(std::int64_t opset);
+    /// Fixes the sizes of an input, apart from those given as -1, and infers the model again. Throws `Error`,
+    /// and changes nothing, if the model cannot take them.
+    void fix_shape(const std::string& input, const std::vector<std::int64_t>& sizes);
+    /// The same for a named dimension, such as `batch`, wherever it appears.
+    void fix_dimension(const std::string& name, std::int64_t size);
     [[nodiscard]] std::vector<Value> inputs() const;
     [[nodiscard]] std::vector<Value> outputs() const;
     /// In dependency order, without those in bodies.

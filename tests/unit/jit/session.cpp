@@ -1,8 +1,8 @@
 // The public session, and the runtime under it.
 #include "support.hpp"
 
-#include "jit/memory.hpp"
 #include "io/io.hpp"
+#include "jit/memory.hpp"
 
 #include <catch2/matchers/catch_matchers_string.hpp>
 

@@ -1,8 +1,8 @@
 // The real matcher against the naive one, on random cases. REWEAVE_SEEDS=N tries more of them.
 #include "compiler/automaton/build.hpp"
 #include "compiler/compiler.hpp"
-#include "naive.hpp"
 #include "io/io.hpp"
+#include "naive.hpp"
 #include "random_case.hpp"
 #include "rewrite/find.hpp"
 #include "support/text.hpp"

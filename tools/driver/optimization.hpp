@@ -1,17 +1,18 @@
-// What `optimize` does between loading and saving. Shared by the command and Python.
+// What `optimize` does between loading and saving.
 #pragma once
 
-#include "comparison.hpp"
 #include "match/compiled.hpp"
-#include "summary.hpp"
+#include "tools/compare/comparison.hpp"
+#include "tools/compare/summary.hpp"
+#include "tools/shapes/request.hpp"
 
 #include <reweave/report.hpp>
 
-namespace reweave::cli {
+namespace reweave::driver {
 
 /// The flags of the same names.
 struct OptimizeRequest {
-    std::vector<std::string> shapes, dims;
+    shapes::Request shapes;
     std::string inputs;
     Options options;
     int opset = 0;
@@ -20,13 +21,12 @@ struct OptimizeRequest {
 
 struct Optimization {
     Report report;
-    Summary before, after;
+    comparing::Summary before, after;
     /// If a check was asked for.
-    std::optional<Comparison> comparison;
+    std::optional<comparing::Comparison> comparison;
 };
 
 /// Applies `own`, then the standard rules. Throws `Error` if the check fails.
 Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request);
-Json to_json(const Optimization& done);
 
-} // namespace reweave::cli
+} // namespace reweave::driver

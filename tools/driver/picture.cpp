@@ -1,15 +1,13 @@
-#include "picture.hpp"
+#include "tools/driver/picture.hpp"
 
-#include "command.hpp"
 #include "fusion/partition.hpp"
 #include "rewrite/find.hpp"
 #include "rewrite/settings.hpp"
-#include "shapes.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 #include "tools/view/render.hpp"
 
-namespace reweave::cli {
+namespace reweave::driver {
 namespace {
 
 std::vector<rewriting::Found> find_matches(ir::Model& model, const ViewRequest& request) {
@@ -53,14 +51,14 @@ void mark_kernels(view::Scene& scene, const ir::Graph& graph, const fusion::Plan
 
 void require_picture_path(const std::string& path) {
     if (!view::format_of(path))
-        fail<UsageError>("the picture must be a .html, .svg or .dot file, not ", quote(path));
+        fail("the picture must be a .html, .svg or .dot file, not ", quote(path));
 }
 
 std::string write_picture(ir::Model model, ViewRequest request, const std::string& path) {
     require_picture_path(path);
-    apply_shapes(model, request.shapes, request.dims);
+    shapes::apply(model, request.shapes);
     if (request.against)
-        apply_shapes(*request.against, request.shapes, request.dims);
+        shapes::apply(*request.against, request.shapes);
     std::optional<fusion::PlannedModel> planned;
     if (request.plan) {
         planned = fusion::plan_model(model, {fusion::host_machine(), Fusion::full, request.options.numerics});
@@ -84,4 +82,4 @@ std::string write_picture(ir::Model model, ViewRequest request, const std::strin
     return summary;
 }
 
-} // namespace reweave::cli
+} // namespace reweave::driver

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "graph/model.hpp"
-#include "json.hpp"
 #include "io/tensor_io.hpp"
 
-namespace reweave::cli {
+namespace reweave::comparing {
 
 /// Floats agree within `absolute + relative * m`, where `m` is the largest finite magnitude in the
 /// first model's tensor. NaNs and infinities must match, and other types must be equal.
@@ -46,10 +45,9 @@ Comparison compare_models(const ir::Model& a, const ir::Model& b, const io::Feed
 Comparison compare_models(const ir::Model& a, const io::Feeds& a_feeds, const ir::Model& b, const io::Feeds& b_feeds,
                           Tolerance tolerance = {});
 
-/// A table of the outputs, on standard output.
-void print_comparison(const Comparison& comparison);
+/// With three significant digits.
+std::string error_text(double error);
 /// One line: that the models agree, or where they first differ.
 std::string verdict(const Comparison& comparison);
-Json to_json(const Comparison& comparison);
 
-} // namespace reweave::cli
+} // namespace reweave::comparing

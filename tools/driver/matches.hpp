@@ -1,10 +1,9 @@
-// What `match` does once its files are loaded. Shared by the command and Python.
+// What `match` does once its files are loaded.
 #pragma once
 
-#include "json.hpp"
 #include "rewrite/find.hpp"
 
-namespace reweave::cli {
+namespace reweave::driver {
 
 /// The flags of the same names.
 struct MatchRequest {
@@ -21,9 +20,11 @@ struct Matches {
 };
 
 Matches match_model(ir::Model& model, const matching::Compiled& rules, const MatchRequest& request);
-/// Values appear by their names in the model.
-Json to_json(const Matches& matches);
-/// A table and a count, on standard output.
-void print_matches(const std::vector<rewriting::Found>& found);
 
-} // namespace reweave::cli
+/// The value's name in the model. One that `after_std` has made may have none yet, and is "%7".
+std::string name_of(const ir::Graph& graph, ir::ValueId value);
+std::string term_text(const ir::Graph& graph, const matching::Term& term);
+/// The variables that the rule's author named, and that are present.
+std::map<std::string, matching::Term> named_bindings(const rewriting::Found& match);
+
+} // namespace reweave::driver

@@ -3,7 +3,7 @@
 
 #include "graph/graph.hpp"
 
-namespace reweave::cli {
+namespace reweave::comparing {
 
 struct Tally {
     std::string op;
@@ -22,12 +22,5 @@ struct Summary {
 };
 
 Summary summarize(const ir::Graph& graph);
-/// The operators whose count changed, then the totals, on standard output.
-void print_changes(const Summary& before, const Summary& after);
 
-/// "11.7 M".
-std::string amount_text(double amount);
-/// Without control characters, which a terminal would obey.
-std::string plain(std::string_view text);
-
-} // namespace reweave::cli
+} // namespace reweave::comparing

@@ -1,6 +1,5 @@
-#include "comparison.hpp"
+#include "tools/compare/comparison.hpp"
 
-#include "console.hpp"
 #include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "schema/schema.hpp"
@@ -12,7 +11,7 @@
 #include <cmath>
 #include <limits>
 
-namespace reweave::cli {
+namespace reweave::comparing {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -84,22 +83,6 @@ io::Feeds random_feeds(const ir::Graph& leader, const ir::Graph& follower) {
     io::add_random_feeds(leader, feeds, 0);
     io::add_random_feeds(follower, feeds, 0);
     return feeds;
-}
-
-std::string error_text(double error) {
-    std::array<char, 32> text{};
-    return {text.data(),
-            std::to_chars(text.data(), text.data() + text.size(), error, std::chars_format::general, 3).ptr};
-}
-
-Json to_json(const Difference& difference) {
-    Json json = Json::object();
-    json.set("name", difference.name).set("agrees", difference.agrees);
-    json.set("max_error", std::isfinite(difference.max_error) ? Json(difference.max_error) : Json());
-    json.set("cosine", difference.cosine);
-    if (!difference.mismatch.empty())
-        json.set("mismatch", difference.mismatch);
-    return json;
 }
 
 } // namespace
@@ -176,16 +159,10 @@ Comparison compare_models(const ir::Model& a, const io::Feeds& a_feeds, const ir
     return comparison;
 }
 
-void print_comparison(const Comparison& comparison) {
-    std::vector<std::vector<std::string>> rows{{"output", "largest error", "cosine", ""}};
-    for (const Difference& output : comparison.outputs) {
-        if (output.mismatch.empty())
-            rows.push_back({quote(output.name), error_text(output.max_error), fixed_text(output.cosine, 6),
-                            output.agrees ? "agrees" : "differs"});
-        else
-            rows.push_back({quote(output.name), "-", "-", "differs: " + output.mismatch});
-    }
-    print_table(rows, "lrrl");
+std::string error_text(double error) {
+    std::array<char, 32> text{};
+    return {text.data(),
+            std::to_chars(text.data(), text.data() + text.size(), error, std::chars_format::general, 3).ptr};
 }
 
 std::string verdict(const Comparison& comparison) {
@@ -197,14 +174,4 @@ std::string verdict(const Comparison& comparison) {
                first.mismatch.empty() ? "by up to " + error_text(first.max_error) : first.mismatch);
 }
 
-Json to_json(const Comparison& comparison) {
-    Json outputs = Json::array();
-    for (const Difference& output : comparison.outputs)
-        outputs.push(to_json(output));
-    Json json = Json::object();
-    json.set("agrees", comparison.agrees()).set("outputs", std::move(outputs));
-    json.set("first_difference", comparison.first ? to_json(*comparison.first) : Json());
-    return json;
-}
-
-} // namespace reweave::cli
+} // namespace reweave::comparing

@@ -1,0 +1,26 @@
+// The drivers' results as JSON. The keys are a contract with users: they may be added to, but not changed.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+namespace reweave::comparing {
+struct Comparison;
+}
+
+namespace reweave::driver {
+
+struct Matches;
+struct Optimization;
+
+/// Keys keep their order.
+using Json = nlohmann::ordered_json;
+
+/// Indented. Bytes that are not UTF-8, which a model's names may hold, become U+FFFD.
+std::string json_text(const Json& json);
+
+Json to_json(const comparing::Comparison& comparison);
+/// Values appear by their names in the model.
+Json to_json(const Matches& matches);
+Json to_json(const Optimization& done);
+
+} // namespace reweave::driver
