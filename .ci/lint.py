@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,58 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
+
+# Within a line, a folder includes only those before a "<" to its left. A line may use the lines above it.
+LAYERS = (
+    ("runtime/", "include < support < graph < schema < ops < io < match < rewrite < laws < optimize < api"),
+    ("runtime/", "fusion < codegen < jit"),
+    ("compiler/", "syntax < check < automaton < . < print < emit verify < bootstrap"),
+    ("tools/", "shapes compare < view edit convert < driver"),
+    ("", "cli python"),
+)
+# The compiler is usable without the engine.
+BARRED = {("compiler/", "runtime/fusion"), ("compiler/", "runtime/codegen"), ("compiler/", "runtime/jit")}
+# An operator with no definition of its own is inferred and run through ONNX's, which only io/ can read.
+ALLOWED = {("runtime/ops", "runtime/io/libonnx.hpp")}
+HEIGHTS = {
+    Path(parent + name): (line, place)
+    for line, (parent, order) in enumerate(LAYERS)
+    for place, peers in enumerate(order.split("<"))
+    for name in peers.split()
+}
+
+
+def layer_of(file: Path) -> Path | None:
+    """The listed folder that holds `file`. `compiler` itself is listed only for the files directly in it."""
+    if file.parent in HEIGHTS:
+        return file.parent
+    return next((folder for folder in file.parents if folder in HEIGHTS and folder != Path("compiler")), None)
+
+
+def layering_faults(root: Path, file: Path) -> list[str]:
+    """`file` is relative to `root`. Tests, benchmarks and examples may include anything."""
+    if file.parts[0] not in {folder.parts[0] for folder in HEIGHTS}:
+        return []
+    if (own := layer_of(file)) is None:
+        return [f"{file}: its folder has no place in LAYERS of .ci/lint.py"]
+    faults = []
+    for number, line in enumerate((root / file).read_text().splitlines(), 1):
+        if not (include := re.match(r'\s*#\s*include\s*["<](.*?)[">]', line)):
+            continue
+        places = (Path(os.path.normpath(Path(base, include[1]))) for base in (file.parent, "runtime", "."))
+        header = next((place for place in places if (root / place).is_file()), None)
+        if header is None or (used := layer_of(header)) == own or (str(own), str(header)) in ALLOWED:
+            continue
+        if used is None or HEIGHTS[used] >= HEIGHTS[own] or (file.parts[0] + "/", str(used)) in BARRED:
+            faults.append(f"{file}:{number}: {own} may not include {header}; see LAYERS in .ci/lint.py")
+    return faults
+
+
+def layering(files: list[Path]) -> bool:
+    faults = [fault for file in files for fault in layering_faults(ROOT, file.relative_to(ROOT))]
+    for fault in faults:
+        print(fault, flush=True)
+    return not faults
 
 
 def run(*command: str | Path) -> bool:
@@ -55,6 +108,7 @@ def main() -> None:
     else:
         results = [
             not cpp or run("clang-format", "--dry-run", "--Werror", *cpp),
+            layering(cpp),
             not python or run("ruff", "format", "--check", *python),
             not python or run("ruff", "check", *python),
             not typed or run("mypy", *typed),

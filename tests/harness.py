@@ -16,6 +16,12 @@ REWEAVE = os.environ.get("REWEAVE", str(ROOT / "build/reweave"))
 ort.set_default_logger_severity(4)
 
 
+def seeds(usual):
+    """The first `usual` seeds, unless REWEAVE_SEEDS is COUNT or FIRST+COUNT."""
+    first, _, count = os.environ.get("REWEAVE_SEEDS", str(usual)).rpartition("+")
+    return range(int(first or 0), int(first or 0) + int(count))
+
+
 def attempt(*arguments, timeout=300, **options):
     """Runs the command, which may refuse but never die of a signal."""
     command = [REWEAVE, *map(str, arguments)]

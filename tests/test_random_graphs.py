@@ -1,19 +1,13 @@
-"""`optimize` keeps the results of random graphs, as ONNX Runtime computes them.
-
-REWEAVE_RANDOM_GRAPHS sets how many seeds of each kind are tried, and REWEAVE_RANDOM_SEED the first.
-"""
-
-import os
+"""`optimize` keeps the results of random graphs, as ONNX Runtime computes them."""
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from harness import assert_close, load, oracle, random_feeds, reweave
+from harness import assert_close, load, oracle, random_feeds, reweave, seeds
 from random_graphs import mutant, program
 
-FIRST = int(os.environ.get("REWEAVE_RANDOM_SEED", "0"))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("REWEAVE_RANDOM_GRAPHS", "60")))
+SEEDS = seeds(60)
 
 
 def first_feeds(graph):

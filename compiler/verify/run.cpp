@@ -4,6 +4,7 @@
 #include "ops/evaluate.hpp"
 #include "schema/schema.hpp"
 #include "support/text.hpp"
+#include "graph/float_format.hpp"
 
 #include <algorithm>
 #include <cfenv>
@@ -165,13 +166,7 @@ class Machine {
 } // namespace
 
 double spacing(DType type) {
-    switch (type) {
-    case DType::bf16: return 0x1p-7;
-    case DType::f16: return 0x1p-10;
-    case DType::f32: return 0x1p-23;
-    case DType::f64: return 0x1p-52;
-    default: return 0;
-    }
+    return is_float(type) ? float_format(type).epsilon() : 0;
 }
 
 double spacing(const ir::Graph& graph) {

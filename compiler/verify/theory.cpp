@@ -1,6 +1,7 @@
 #include "compiler/verify/theory.hpp"
 
 #include "support/text.hpp"
+#include "graph/float_format.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -46,8 +47,9 @@ std::string both(const std::string& a, const std::string& b) {
     return a == "true" || a == b ? b : b == "true" ? a : cat("(and ", a, ' ', b, ')');
 }
 
-std::string_view float_format(DType type) {
-    return type == DType::f16 ? "5 11" : type == DType::bf16 ? "8 8" : type == DType::f32 ? "8 24" : "11 53";
+std::string float_sort(DType type) {
+    const FloatFormat format = float_format(type);
+    return cat(format.exponent_bits, ' ', format.precision);
 }
 
 std::string decimal(double value) {
@@ -85,7 +87,7 @@ std::string Theory::sort(bool logical) const {
         return "Bool";
     if (domain_ == Domain::bits)
         return cat("(_ BitVec ", 8 * size_of(type_), ')');
-    return domain_ == Domain::reals ? "Real" : cat("(_ FloatingPoint ", float_format(type_), ')');
+    return domain_ == Domain::reals ? "Real" : cat("(_ FloatingPoint ", float_sort(type_), ')');
 }
 
 std::string Theory::name(const std::string& term, bool logical) {
@@ -116,7 +118,7 @@ std::optional<Symbol> Theory::number(double value) const {
     if (domain_ == Domain::reals)
         return Symbol{decimal(value)};
     if (domain_ == Domain::floats)
-        return Symbol{cat("((_ to_fp ", float_format(type_), ") RNE ", decimal(value), ')')};
+        return Symbol{cat("((_ to_fp ", float_sort(type_), ") RNE ", decimal(value), ')')};
     const int bits = domain_ == Domain::truths ? 1 : static_cast<int>(8 * size_of(type_));
     const double limit = std::ldexp(1.0, bits - (is_signed(type_) ? 1 : 0));
     if (value != std::floor(value) || value >= limit || value < (is_signed(type_) ? -limit : 0))

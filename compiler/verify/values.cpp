@@ -1,24 +1,13 @@
 #include "compiler/verify/values.hpp"
 
+#include "graph/float_format.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 namespace reweave::verify {
 namespace {
-
-struct FloatLimits {
-    double largest, smallest, epsilon;
-};
-
-FloatLimits limits_of(DType type) {
-    switch (type) {
-    case DType::f16: return {65504, 0x1p-24, 0x1p-10};
-    case DType::bf16: return {0x1.FEp127, 0x1p-133, 0x1p-7};
-    case DType::f32: return {0x1.FFFFFEp127, 0x1p-149, 0x1p-23};
-    default: return {std::numeric_limits<double>::max(), std::numeric_limits<double>::denorm_min(), 0x1p-52};
-    }
-}
 
 double hundredths(Random& random, std::int64_t low, std::int64_t high) {
     return static_cast<double>(random.between(low, high)) / 100;
@@ -35,10 +24,10 @@ double awkward_float(DType type, double sign, const Palette& palette, Random& ra
             return number;
     if (palette.real || random.below(2) == 0)
         return sign * random.pick({0.0, 0.0, 1.0, 1.0, 0.5, 1.5, 2.0, 2.5, 6.0});
-    const FloatLimits limits = limits_of(type);
+    const FloatFormat limits = float_format(type);
     return sign * random.pick({std::numeric_limits<double>::infinity(), std::numeric_limits<double>::quiet_NaN(),
-                               limits.largest, limits.largest / 3, limits.smallest, limits.smallest * 3,
-                               1 + limits.epsilon, limits.epsilon / 2, 2 / limits.epsilon, 1e5, 1e-9});
+                               limits.largest(), limits.largest() / 3, limits.smallest(), limits.smallest() * 3,
+                               1 + limits.epsilon(), limits.epsilon() / 2, 2 / limits.epsilon(), 1e5, 1e-9});
 }
 
 double random_float(DType type, Style style, const Palette& palette, Random& random) {

@@ -1,8 +1,8 @@
+#include "graph/float_format.hpp"
 #include "support/text.hpp"
 
-#include <reweave/dtype.hpp>
-
 #include <array>
+#include <cmath>
 
 namespace reweave {
 namespace {
@@ -10,12 +10,13 @@ namespace {
 struct Row {
     std::string_view name;
     std::size_t size;
+    FloatFormat format = {};
 };
 
 constexpr std::array<Row, 27> rows{{
-    {"undefined", 0},  {"f32", 4},    {"u8", 1},         {"i8", 1},   {"u16", 2},  {"i16", 2},
-    {"i32", 4},        {"i64", 8},    {"string", 0},     {"bool", 1}, {"f16", 2},  {"f64", 8},
-    {"u32", 4},        {"u64", 8},    {"c64", 0},        {"c128", 0}, {"bf16", 2}, {"f8e4m3fn", 0},
+    {"undefined", 0},  {"f32", 4, {8, 24}},    {"u8", 1},         {"i8", 1},   {"u16", 2},  {"i16", 2},
+    {"i32", 4},        {"i64", 8},    {"string", 0},     {"bool", 1}, {"f16", 2, {5, 11}},  {"f64", 8, {11, 53}},
+    {"u32", 4},        {"u64", 8},    {"c64", 0},        {"c128", 0}, {"bf16", 2, {8, 8}}, {"f8e4m3fn", 0},
     {"f8e4m3fnuz", 0}, {"f8e5m2", 0}, {"f8e5m2fnuz", 0}, {"u4", 0},   {"i4", 0},   {"f4e2m1", 0},
     {"f8e8m0", 0},     {"u2", 0},     {"i2", 0},
 }};
@@ -25,6 +26,24 @@ constexpr std::array<Row, 27> rows{{
 std::size_t size_of(DType type) {
     const auto index = static_cast<std::size_t>(type);
     return index < rows.size() ? rows[index].size : 0;
+}
+
+FloatFormat float_format(DType type) {
+    if (!is_float(type))
+        fail<InternalError>(type, " is not a float type");
+    return rows[static_cast<std::size_t>(type)].format;
+}
+
+double FloatFormat::epsilon() const {
+    return std::ldexp(1.0, 1 - precision);
+}
+
+double FloatFormat::largest() const {
+    return std::ldexp(2 - epsilon(), (1 << (exponent_bits - 1)) - 1);
+}
+
+double FloatFormat::smallest() const {
+    return std::ldexp(epsilon(), 2 - (1 << (exponent_bits - 1)));
 }
 
 std::string to_string(DType type) {

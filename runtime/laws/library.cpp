@@ -154,22 +154,10 @@ class Survey {
 
     void visit(const Expression& expression) {
         if (expression.kind == Expression::Kind::builtin) {
-            switch (expression.fn) {
-            case Fn::rebuild: refuse("'[ := ]'");
-            case Fn::outline: refuse("'outline'");
-            case Fn::sealed: refuse("'dominates' or 'sealed'");
-            case Fn::output:
-            case Fn::outputs: refuse("a node with several outputs");
-            case Fn::uses:
-            case Fn::name:
-            case Fn::is_output:
-            case Fn::lowest:
-            case Fn::highest:
-            case Fn::near:
-            case Fn::floats:
-            case Fn::lossless: library_.reads_context = true; break;
-            default: break;
-            }
+            const core::Builtin& builtin = core::builtins()[static_cast<std::size_t>(expression.fn)];
+            if (builtin.in_laws == core::InLaws::barred) // `dominates` is written with `sealed`
+                refuse(cat(builtin.fn == Fn::sealed ? "'dominates' or " : "", quote(builtin.spelling)));
+            library_.reads_context |= builtin.in_laws == core::InLaws::contextual;
         }
         // A table is keyed by the names of values.
         library_.reads_context |= expression.kind == Expression::Kind::parameter;

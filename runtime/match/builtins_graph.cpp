@@ -3,6 +3,7 @@
 #include "match/refusal.hpp"
 #include "match/replacement.hpp"
 #include "ops/infer.hpp"
+#include "graph/float_format.hpp"
 
 #include <algorithm>
 #include <array>
@@ -72,14 +73,9 @@ Term only_element(const ir::Value& value) {
 
 /// The bits of precision of a float type; the magnitude bits of any other.
 int precision(DType type) {
-    switch (type) {
-    case DType::bf16: return 8;
-    case DType::f16: return 11;
-    case DType::f32: return 24;
-    case DType::f64: return 53;
-    case DType::boolean: return 1;
-    default: return static_cast<int>(size_of(type)) * 8 - (is_signed(type) ? 1 : 0);
-    }
+    if (is_float(type))
+        return float_format(type).precision;
+    return type == DType::boolean ? 1 : static_cast<int>(size_of(type)) * 8 - (is_signed(type) ? 1 : 0);
 }
 
 bool near(const Site& site, const Term& term, double wanted) {
@@ -93,7 +89,7 @@ bool near(const Site& site, const Term& term, double wanted) {
     if (!tensor || !is_plain(tensor.dtype()))
         fail<Refusal>(quote(site.value(term).name), " is not a constant");
     if (is_float(tensor.dtype()))
-        tolerance = std::max(tolerance, std::ldexp(1.0, 1 - precision(tensor.dtype())));
+        tolerance = std::max(tolerance, float_format(tensor.dtype()).epsilon());
     for (std::size_t i = 0; i < tensor.size(); ++i)
         if (!close(tensor.double_at(i)))
             return false;

@@ -22,9 +22,20 @@ using detail::Term;
 using Slot = std::uint32_t;
 constexpr Slot no_slot = 0xFFFFFFFF;
 
+/// What it means for the search that a law calls a built-in.
+enum class InLaws : std::uint8_t {
+    /// Nothing: regions of one form, types and shapes get the same answer.
+    plain,
+    /// The answer depends on names, users, ranges or weights, so no region's outcome stands for another's.
+    contextual,
+    /// It reads or builds more than one expression of one result, which an e-graph cannot hold.
+    barred,
+};
+
 struct Builtin {
     Fn fn;
     std::string_view enumerator, spelling, signatures;
+    InLaws in_laws;
 };
 /// In the order of `Fn`.
 std::span<const Builtin> builtins();

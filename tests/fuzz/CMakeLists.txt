@@ -12,7 +12,7 @@ target_link_libraries(fuzz_rules PRIVATE fuzz_front reweave_compiler)
 
 # The front end again, instrumented. Its symbols take precedence over those in the shared library.
 set(front "${PROJECT_SOURCE_DIR}/compiler")
-reweave_sources(sources "${front}/syntax" "${front}/check" "${front}/lower" "${front}/print")
+reweave_sources(sources "${front}/syntax" "${front}/check" "${front}/print")
 add_library(fuzz_front OBJECT EXCLUDE_FROM_ALL ${sources} "${front}/compiler.cpp")
 reweave_compile_settings(fuzz_front)
 add_dependencies(fuzz_front reweave_grammar)

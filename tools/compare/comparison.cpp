@@ -4,6 +4,7 @@
 #include "ops/evaluate.hpp"
 #include "schema/schema.hpp"
 #include "support/text.hpp"
+#include "graph/float_format.hpp"
 
 #include <algorithm>
 #include <array>
@@ -59,7 +60,7 @@ Difference measure(const std::string& name, const Tensor& a, const Tensor& b, co
     for (std::size_t i = 0; i < x.size(); ++i)
         if (x[i] != y[i] && !(std::isnan(x[i]) && std::isnan(y[i])))
             error = std::max(error, std::isfinite(x[i] - y[i]) ? std::abs(x[i] - y[i]) : infinity);
-    const double usual = type == DType::f16 ? 0x1p-8 : type == DType::bf16 ? 0x1p-5 : 1e-4;
+    const double usual = is_float(type) ? std::max(1e-4, 4 * float_format(type).epsilon()) : 0;
     const double allowed = tolerance.absolute + tolerance.relative.value_or(usual) * largest_finite(x);
     return {name, is_float(type) && error < infinity && error <= allowed, error, cosine(x, y)};
 }

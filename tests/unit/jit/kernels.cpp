@@ -1,6 +1,8 @@
 // The generated kernels against the reference engine.
 #include "support.hpp"
 
+#include "tests/seeds.hpp"
+
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
@@ -31,12 +33,6 @@ void compare_schemes(const Net& net, std::size_t turn) {
         compare(net, {machine, fusion}, expected);
         turn += 4;
     }
-}
-
-/// More with `$REWEAVE_TEST_SEEDS`.
-std::size_t seeds(std::size_t usual) {
-    const char* asked = std::getenv("REWEAVE_TEST_SEEDS");
-    return asked != nullptr ? std::strtoul(asked, nullptr, 10) : usual;
 }
 
 Int any_axis(Net& net, const Dims& shape) {
@@ -159,7 +155,7 @@ ValueId random_layer(Net& net, ValueId x) {
 } // namespace
 
 TEST_CASE("random graphs of odd sizes agree with the reference engine") {
-    for (std::size_t seed = 0; seed < seeds(24); ++seed) {
+    for (const std::size_t seed : testing::seeds(24)) {
         INFO("seed " << seed);
         Net net(seed);
         Dims shape(net.pick(2, 4));
@@ -182,7 +178,7 @@ TEST_CASE("random graphs of odd sizes agree with the reference engine") {
 }
 
 TEST_CASE("random convolutional networks agree with the reference engine") {
-    for (std::size_t seed = 0; seed < seeds(12); ++seed) {
+    for (const std::size_t seed : testing::seeds(12)) {
         INFO("seed " << seed);
         Net net(1000 + seed);
         const std::size_t axes = seed % 6 == 4 ? 1 : seed % 6 == 5 ? 3 : 2;

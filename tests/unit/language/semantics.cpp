@@ -6,6 +6,7 @@
 #include "random_case.hpp"
 #include "rewrite/find.hpp"
 #include "support/text.hpp"
+#include "tests/seeds.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 
@@ -74,10 +75,9 @@ void check_same(const Matches& expected, const Matches& actual, bool also_bindin
 } // namespace
 
 TEST_CASE("the automaton finds what the naive matcher does, however the rules are written") {
-    const char* wanted = std::getenv("REWEAVE_SEEDS");
-    const std::size_t seeds = wanted != nullptr ? std::stoul(wanted) : 150;
+    const std::vector<std::uint32_t> seeds = testing::seeds(150);
     std::size_t match_count = 0;
-    for (std::uint32_t seed = 0; seed < seeds; ++seed) {
+    for (const std::uint32_t seed : seeds) {
         const naive::RandomCase random = naive::random_case(seed);
         INFO("seed " << seed << '\n' << random.model << random.rules);
         const Numerics level = seed % 4 == 0 ? Numerics::exact : Numerics::rounding;
@@ -91,5 +91,5 @@ TEST_CASE("the automaton finds what the naive matcher does, however the rules ar
         const bool ranks_by_order = random.rules.find("..., ") != std::string::npos;
         check_same(matches, real_matches(compile(random.shuffled), model, level), !ranks_by_order);
     }
-    CHECK(match_count > 5 * seeds);
+    CHECK(match_count > 5 * seeds.size());
 }
