@@ -54,7 +54,7 @@ void Command::numerics(Numerics& target) {
 }
 
 void Command::sizes(std::vector<std::string>& shapes, std::vector<std::string>& dims) {
-    option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input"}, shapes);
+    option({"--shape", "NAME=1x3x224x224", "Fix the shape of an input; -1 leaves a size open"}, shapes);
     option({"--dim", "NAME=SIZE", "Fix a named dimension"}, dims);
 }
 

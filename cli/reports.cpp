@@ -48,6 +48,13 @@ void print_report(const Report& report) {
         print(cat("  ", name, ' ', reason));
 }
 
+void print_assumptions(const driver::Assumptions& assumptions) {
+    if (!assumptions.empty())
+        print("\nAssumed:");
+    for (const auto& [flag, sentence] : assumptions)
+        print("  " + sentence);
+}
+
 void print_comparison(const Comparison& comparison) {
     std::vector<std::vector<std::string>> rows{{"output", "largest error", "cosine", ""}};
     for (const comparing::Difference& output : comparison.outputs) {

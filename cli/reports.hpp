@@ -3,6 +3,7 @@
 
 #include "tools/compare/comparison.hpp"
 #include "tools/compare/summary.hpp"
+#include "tools/driver/assumptions.hpp"
 
 #include <reweave/report.hpp>
 
@@ -17,6 +18,7 @@ using comparing::Tally;
 void print_changes(const Summary& before, const Summary& after);
 /// What fired and what was held back.
 void print_report(const Report& report);
+void print_assumptions(const driver::Assumptions& assumptions);
 /// Each output's error.
 void print_comparison(const Comparison& comparison);
 

@@ -1,6 +1,5 @@
 #include "shapes.hpp"
 
-#include "command.hpp"
 #include "support/text.hpp"
 
 #include <charconv>
@@ -49,6 +48,11 @@ io::Sizes parse_sizes(const std::vector<std::string>& shapes, const std::vector<
 
 void apply_shapes(ir::Model& model, const std::vector<std::string>& shapes, const std::vector<std::string>& dims) {
     io::fix_sizes(model, parse_sizes(shapes, dims));
+}
+
+void define_assumptions(Command& command, shapes::Request& request) {
+    command.flag("--freeze-defaults", request.freeze_defaults, "Make a constant of each input that has a stored value");
+    command.flag("--distinct-dims", request.distinct_dims, "Do not take two sizes as equal because they share a name");
 }
 
 } // namespace reweave::cli

@@ -1,7 +1,8 @@
-// The flags `--shape NAME=1x3x224x224` and `--dim batch=1`.
+// The flags about a model's inputs, such as `--shape NAME=1x3x224x224` and `--dim batch=1`.
 #pragma once
 
-#include "io/sizes.hpp"
+#include "command.hpp"
+#include "tools/shapes/request.hpp"
 
 namespace reweave::cli {
 
@@ -9,5 +10,8 @@ namespace reweave::cli {
 io::Sizes parse_sizes(const std::vector<std::string>& shapes, const std::vector<std::string>& dims);
 /// Parses them, and fixes those sizes.
 void apply_shapes(ir::Model& model, const std::vector<std::string>& shapes, const std::vector<std::string>& dims);
+
+/// `--freeze-defaults` and `--distinct-dims`.
+void define_assumptions(Command& command, shapes::Request& request);
 
 } // namespace reweave::cli

@@ -59,8 +59,9 @@ nb::bytes serialize(const ir::Model& model) {
     return nb::bytes(bytes.data(), bytes.size());
 }
 
-void make_shapes(shapes::Request* request, decltype(io::Sizes::shapes) shapes, decltype(io::Sizes::dims) dims) {
-    new (request) shapes::Request{{std::move(shapes), std::move(dims)}};
+void make_shapes(shapes::Request* request, decltype(io::Sizes::shapes) shapes, decltype(io::Sizes::dims) dims,
+                 bool freeze_defaults, bool distinct_dims) {
+    new (request) shapes::Request{{std::move(shapes), std::move(dims)}, freeze_defaults, distinct_dims};
 }
 
 std::string optimize(ir::Model& model, const std::vector<const Rules*>& rules, bool no_std, const Strings& only,

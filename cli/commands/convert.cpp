@@ -4,6 +4,7 @@
 #include "console.hpp"
 #include "io/io.hpp"
 #include "json.hpp"
+#include "optimize/shipped.hpp"
 #include "reports.hpp"
 #include "rule_options.hpp"
 #include "shapes.hpp"
@@ -18,6 +19,7 @@ namespace {
 struct Arguments {
     std::string model, output, inputs;
     std::vector<std::string> shapes, dims;
+    shapes::Request assumed;
     converting::Conversion conversion;
     bool check = false, json = false;
 };
@@ -37,12 +39,12 @@ void check_usage(const Arguments& arguments) {
 }
 
 /// A lossy conversion fails only if it loses a finite result, or a shape; any other must agree.
-Comparison check(const ir::Model& original, const ir::Model& model, const converting::Converted& converted,
-                 const Arguments& arguments) {
+Comparison check(const ir::Model& original, const shapes::HiddenNames& hidden, const ir::Model& model,
+                 const converting::Converted& converted, const Arguments& arguments) {
     const converting::Conversion& asked = arguments.conversion;
     const bool use_sample = arguments.inputs.empty() && !asked.calibration.empty();
-    const io::Feeds feeds = comparing::shared_feeds(
-        original, original, use_sample ? converting::sample_folders(asked.calibration)[0] : arguments.inputs);
+    const io::Feeds feeds = driver::check_feeds(
+        original, hidden, use_sample ? converting::sample_folders(asked.calibration)[0] : arguments.inputs);
     io::bind_feeds(original.graph, feeds);
     Comparison comparison =
         comparing::compare_models(original, feeds, model, converting::adapt_feeds(feeds, converted));
@@ -76,21 +78,29 @@ void print_errors(const Comparison& comparison) {
 int convert(const Arguments& arguments) {
     check_usage(arguments);
     ir::Model model = io::load(arguments.model);
-    apply_shapes(model, arguments.shapes, arguments.dims);
+    shapes::Request request = arguments.assumed;
+    request.sizes = parse_sizes(arguments.shapes, arguments.dims);
+    const ir::Model loaded = model;
+    const shapes::HiddenNames hidden = shapes::apply(model, request);
     const ir::Model original = model;
     converting::Conversion conversion = arguments.conversion;
     conversion.progress = progress_meter();
     const converting::Converted converted = converting::convert(model, conversion);
     std::optional<Comparison> comparison;
     if (arguments.check)
-        comparison = check(original, model, converted, arguments);
+        comparison = check(original, hidden, model, converted, arguments);
+    // Every conversion starts with the standard rules, and it is they that reason about sizes.
+    const auto simplify = [](ir::Model& other) { optimizing::apply_standard(other, Numerics::rounding, false); };
+    const driver::Assumptions assumptions = driver::assumptions(loaded, request, simplify);
     const Summary before = summarize(original.graph);
     const Summary after = summarize(model.graph);
+    shapes::restore_names(model.graph, hidden);
     const std::size_t written = io::save(model, arguments.output);
 
     if (arguments.json) {
         Json json = to_json(converted, before, after);
         json["file_bytes"] = written;
+        json["assumptions"] = assumptions;
         if (comparison)
             json["check"] = driver::to_json(*comparison);
         print_json(json);
@@ -99,6 +109,7 @@ int convert(const Arguments& arguments) {
     print_changes(before, after);
     if (!converted.report.fired.empty() || converted.channels_last.empty())
         print_report(converted.report);
+    print_assumptions(assumptions);
     if (comparison)
         print_errors(*comparison);
     print("");
@@ -132,6 +143,7 @@ void define_convert(Command& command) {
     command.flag("--nhwc-inputs", asked.nhwc_inputs, "Take images channels-last");
     command.flag("--fix-strides", asked.fix_strides, "Subsample before a strided 1x1 convolution");
     command.sizes(arguments.shapes, arguments.dims);
+    define_assumptions(command, arguments.assumed);
     command.flag("--check", arguments.check, "Run both models, and report the error");
     command.option({"--inputs", "DIR", "Inputs of MODEL for --check; default: the first sample, or seeded"},
                    arguments.inputs);

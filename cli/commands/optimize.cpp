@@ -42,6 +42,7 @@ int optimize(const Arguments& arguments) {
     }
     print_changes(done.before, done.after);
     print_report(done.report);
+    print_assumptions(done.assumptions);
     if (done.comparison) {
         print("");
         print_comparison(*done.comparison);
@@ -70,6 +71,7 @@ void define_optimize(Command& command) {
     command.numerics(request.options.numerics);
     command.option({"--opset", "N", "Move the model to this opset first"}, request.opset, 1, 1000);
     command.sizes(arguments.shapes, arguments.dims);
+    define_assumptions(command, request.shapes);
     command.option({"--param", "NAME=VALUE", "Set a rule file's param; for a table, VALUE is a JSON file"},
                    arguments.parameters);
     command.flag("--check", request.check, "Run both models, and write nothing if they disagree");

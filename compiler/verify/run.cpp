@@ -1,10 +1,10 @@
 #include "compiler/verify/run.hpp"
 
+#include "graph/float_format.hpp"
 #include "graph/model.hpp"
 #include "ops/evaluate.hpp"
 #include "schema/schema.hpp"
 #include "support/text.hpp"
-#include "graph/float_format.hpp"
 
 #include <algorithm>
 #include <cfenv>

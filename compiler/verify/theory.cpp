@@ -1,7 +1,7 @@
 #include "compiler/verify/theory.hpp"
 
-#include "support/text.hpp"
 #include "graph/float_format.hpp"
+#include "support/text.hpp"
 
 #include <algorithm>
 #include <cmath>

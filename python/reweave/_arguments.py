@@ -65,13 +65,17 @@ def _size(value: object) -> int:
     return int(str(value))
 
 
-def shapes(shape: Shapes | None, dim: Mapping[str, int] | None) -> _native.Shapes:
+def shapes(
+    shape: Shapes | None, dim: Mapping[str, int] | None, freeze_defaults: bool = False, distinct_dims: bool = False
+) -> _native.Shapes:
     def sizes(given: Sequence[int] | str) -> list[int]:
         return list(map(_size, re.split("[x,]", given) if isinstance(given, str) and given else given))
 
     return _native.Shapes(
         [(name, sizes(given)) for name, given in (shape or {}).items()],
         [(name, _size(size)) for name, size in (dim or {}).items()],
+        bool(freeze_defaults),
+        bool(distinct_dims),
     )
 
 

@@ -23,7 +23,14 @@ class Model:
     def serialize(self) -> bytes: ...
 
 class Shapes:
-    def __init__(self, shapes: list[tuple[str, list[int]]], dims: list[tuple[str, int]], /) -> None: ...
+    def __init__(
+        self,
+        shapes: list[tuple[str, list[int]]],
+        dims: list[tuple[str, int]],
+        freeze_defaults: bool,
+        distinct_dims: bool,
+        /,
+    ) -> None: ...
 
 class Session:
     def inputs(self) -> list[_Port]: ...

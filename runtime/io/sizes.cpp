@@ -73,7 +73,7 @@ void substitute(ir::Facts& facts, const Bound& sizes) {
     facts.shape = std::move(dims);
 }
 
-void infer_again(ir::Model& model, const Bound& sizes) {
+void infer_with(ir::Model& model, const Bound& sizes) {
     ir::Graph& graph = model.graph;
     for (const ir::NodeId id : graph.order()) {
         if (is_opaque(graph[id])) {
@@ -106,7 +106,7 @@ void fix_sizes(ir::Model& model, const Sizes& given) {
             fail("the input ", quote(input.name), " cannot be ", input.facts, ": its stored default has the shape ",
                  list_text(input.fallback.shape()));
     }
-    infer_again(model, sizes);
+    infer_with(model, sizes);
     for (const auto& [name, size] : sizes)
         declare_size(model.graph, name, size);
 }
@@ -125,7 +125,11 @@ void adopt_shapes(ir::Model& model, std::span<const Tensor> inputs) {
         changed = true;
     }
     if (changed)
-        infer_again(model, sizes);
+        infer_with(model, sizes);
+}
+
+void infer_again(ir::Model& model) {
+    infer_with(model, {});
 }
 
 } // namespace reweave::io

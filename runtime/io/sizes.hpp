@@ -23,4 +23,7 @@ void fix_sizes(ir::Model& model, const Sizes& given);
 /// The same for the sizes of these tensors, one for each input.
 void adopt_shapes(ir::Model& model, std::span<const Tensor> inputs);
 
+/// After the facts of inputs have changed. Unlike `ops::infer`, it also asks ONNX about legacy nodes.
+void infer_again(ir::Model& model);
+
 } // namespace reweave::io

@@ -1,9 +1,9 @@
+#include "graph/float_format.hpp"
 #include "match/attributes.hpp"
 #include "match/builtins.hpp"
 #include "match/refusal.hpp"
 #include "match/replacement.hpp"
 #include "ops/infer.hpp"
-#include "graph/float_format.hpp"
 
 #include <algorithm>
 #include <array>

@@ -26,8 +26,8 @@ bool in_class(ir::Op op, OpClass op_class) {
 } // namespace
 
 std::span<const Builtin> builtins() {
-#define REWEAVE_ROW(enumerator, spelling, signatures, in_laws) \
- Builtin{Fn::enumerator, #enumerator, spelling, signatures, InLaws::in_laws},
+#define REWEAVE_ROW(enumerator, spelling, signatures, in_laws)                                                         \
+    Builtin{Fn::enumerator, #enumerator, spelling, signatures, InLaws::in_laws},
     static constexpr std::array rows{REWEAVE_BUILTINS(REWEAVE_ROW)};
 #undef REWEAVE_ROW
     return rows;

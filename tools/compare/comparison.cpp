@@ -1,10 +1,10 @@
 #include "tools/compare/comparison.hpp"
 
+#include "graph/float_format.hpp"
 #include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "schema/schema.hpp"
 #include "support/text.hpp"
-#include "graph/float_format.hpp"
 
 #include <algorithm>
 #include <array>

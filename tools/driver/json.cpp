@@ -86,7 +86,8 @@ Json to_json(const Optimization& done) {
               {"flops_after", done.after.flops},
               {"bytes_before", done.before.traffic},
               {"bytes_after", done.after.traffic},
-              {"search", {{"end", report.search_end}, {"gains", report.search_gains}, {"ms", report.search_ms}}}};
+              {"search", {{"end", report.search_end}, {"gains", report.search_gains}, {"ms", report.search_ms}}},
+              {"assumptions", done.assumptions}};
     if (done.comparison)
         json["check"] = to_json(*done.comparison);
     return json;

@@ -4,7 +4,7 @@
 #include "match/compiled.hpp"
 #include "tools/compare/comparison.hpp"
 #include "tools/compare/summary.hpp"
-#include "tools/shapes/request.hpp"
+#include "tools/driver/assumptions.hpp"
 
 #include <reweave/report.hpp>
 
@@ -22,6 +22,7 @@ struct OptimizeRequest {
 struct Optimization {
     Report report;
     comparing::Summary before, after;
+    Assumptions assumptions;
     /// If a check was asked for.
     std::optional<comparing::Comparison> comparison;
 };
