@@ -1,4 +1,5 @@
 // Provable bounds on the elements of a value, by interval arithmetic over the nodes above it.
+#include "graph/float_format.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/infer.hpp"
 
@@ -45,14 +46,25 @@ Range of_constant(const Tensor& constant) {
     return is_float(constant.dtype()) ? range : outwards(range);
 }
 
-/// Exact results, once stored in `type`. Rounding is monotonic; an integer that does not fit wraps.
+/// A number of the float type that is at least `exact`, and equal to it if the type has it.
+double rounded_up(double exact, DType type) {
+    const auto nearest = [&](double x) { return Tensor::scalar(type, x).double_at(0); };
+    const FloatFormat format = float_format(type);
+    if (exact < -format.largest() && std::isfinite(exact))
+        return -format.largest();
+    const double near = nearest(exact);
+    return near >= exact ? near : nearest(near + std::max(std::abs(near) * format.epsilon(), format.smallest()));
+}
+
+/// Exact results, once stored in `type`. Floats round outwards, since a runtime may skip a rounding: it fuses a
+/// product with a sum, or computes `f16` in `f32`. An integer that does not fit wraps.
 Range stored(Range exact, DType type) {
     const Range whole = of_type(type);
     if (!is_plain(type) || std::isnan(exact.min) || std::isnan(exact.max))
         return whole;
     if (is_float(type)) {
-        exact.min = Tensor::scalar(type, exact.min).double_at(0);
-        exact.max = Tensor::scalar(type, exact.max).double_at(0);
+        exact.min = -rounded_up(-exact.min, type);
+        exact.max = rounded_up(exact.max, type);
         return exact;
     }
     exact = outwards({std::trunc(exact.min), std::trunc(exact.max), true, false});
@@ -86,6 +98,13 @@ Range times(const Range& a, const Range& b) {
     return {low, high, a.integral && b.integral, !is_finite(a) || !is_finite(b)};
 }
 
+Range magnitude(const Range& x) {
+    return {std::max({0.0, x.min, -x.max}), std::max(-x.min, x.max), x.integral, x.may_be_nan};
+}
+
+/// Runtimes approximate these functions, and pass the true bounds: ONNX Runtime's Tanh reaches 1.0000002.
+constexpr double slack = 0x1p-7;
+
 struct Image {
     std::string_view op;
     double min, max;
@@ -93,15 +112,15 @@ struct Image {
     bool total;
 };
 
-constexpr std::array<Image, 12> images{{{"Sigmoid", 0, 1, true},
+constexpr std::array<Image, 12> images{{{"Sigmoid", -slack, 1 + slack, true},
                                         {"HardSigmoid", 0, 1, false},
-                                        {"Softmax", 0, 1, false},
+                                        {"Softmax", 0, 1 + slack, false},
                                         {"Hardmax", 0, 1, true},
-                                        {"Tanh", -1, 1, true},
-                                        {"Erf", -1, 1, true},
-                                        {"Softsign", -1, 1, false},
-                                        {"Sin", -1, 1, false},
-                                        {"Cos", -1, 1, false},
+                                        {"Tanh", -1 - slack, 1 + slack, true},
+                                        {"Erf", -1 - slack, 1 + slack, true},
+                                        {"Softsign", -1 - slack, 1 + slack, false},
+                                        {"Sin", -1 - slack, 1 + slack, false},
+                                        {"Cos", -1 - slack, 1 + slack, false},
                                         {"Exp", 0, infinity, true},
                                         {"Softplus", 0, infinity, true},
                                         {"Sqrt", 0, infinity, false}}};
@@ -152,22 +171,41 @@ class Prover {
             return range(node.input(0));
         if (op == "Max" || op == "Min")
             return fold(node, 0, op == "Max" ? larger : smaller);
+        if (op == "Mul" && node.input(0) == node.input(1)) {
+            const Range size = magnitude(range(node.input(0)));
+            return stored(times(size, size), type);
+        }
         if (op == "Add" || op == "Mul")
             return stored(fold(node, 0, op == "Add" ? sum : times), type);
         if (op == "Cast" || op == "CastLike")
             return of_cast(node, type);
         if (op == "Shape" || op == "Size" || op == "ArgMax" || op == "ArgMin" || op == "NonZero")
             return {0, infinity, true, false};
-        if (const Tensor fill = op == "ConstantOfShape" ? node.attributes.get_tensor("value") : Tensor())
-            return of_constant(fill);
+        if (op == "ConstantOfShape")
+            return node.attributes.has("value") ? of_constant(node.attributes.get_tensor("value"))
+                                                : Range{0, 0, true, false};
         return traits(node.op).mapping == Mapping::opaque ? anything : of_function(node, range(node.input(0)), type);
+    }
+
+    /// Even powers, norms, and sums of what is never negative.
+    bool is_never_negative(const ir::Node& node, const Range& x) {
+        const std::string_view op = node.op.name();
+        if (op == "Pow") {
+            const Range exponent = range(node.input(1));
+            return exponent.min == exponent.max && exponent.min > 0 && std::fmod(exponent.min, 2) == 0;
+        }
+        const bool sums = op == "ReduceSum" || op == "ReduceMean" || op == "GlobalAveragePool";
+        const bool is_norm = op == "ReduceL1" || op == "ReduceL2" || op == "ReduceSumSquare";
+        return (sums && x.min >= 0) || (is_norm && node.attributes.get_int("noop_with_empty_axes", 0) == 0);
     }
 
     Range of_function(const ir::Node& node, Range x, DType type) {
         const std::string_view op = node.op.name();
         if (op == "Clip") {
-            x = node.input(1) ? larger(x, range(node.input(1))) : x;
-            return node.input(2) ? smaller(x, range(node.input(2))) : x;
+            // A bound that is left out is the largest finite number.
+            const double largest = is_float(type) ? float_format(type).largest() : infinity;
+            x = larger(x, node.input(1) ? range(node.input(1)) : Range{-largest, -largest, true, false});
+            return smaller(x, node.input(2) ? range(node.input(2)) : Range{largest, largest, true, false});
         }
         if (op == "Relu")
             return larger(x, {0, 0, true, false});
@@ -176,7 +214,9 @@ class Prover {
         if (op == "Neg")
             return stored(negated(x), type);
         if (op == "Abs")
-            return stored({std::max({0.0, x.min, -x.max}), std::max(-x.min, x.max), x.integral, x.may_be_nan}, type);
+            return stored(magnitude(x), type);
+        if (is_float(type) && is_never_negative(node, x))
+            return {0, infinity, false, true};
         if (op == "Floor" || op == "Ceil" || op == "Round")
             return {std::floor(x.min), std::ceil(x.max), true, x.may_be_nan};
         if (op == "Sign")
