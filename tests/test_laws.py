@@ -103,8 +103,8 @@ OWN_LAWS = {
     ),
     "range fails in a twin region": (
         "law l: Abs(x) <=> x where x.min >= 0;",
-        square("{ t = Tanh(a) u = Abs(t) r = Sigmoid(u) y = Abs(r) }", "a"),
-        "Sigmoid(Abs(Tanh(a)))",
+        square("{ t = Tanh(a) u = Abs(t) r = Softplus(u) y = Abs(r) }", "a"),
+        "Softplus(Abs(Tanh(a)))",
     ),
     "attribute": (
         "law l: Transpose(a, perm = p) + Transpose(b, perm = p) <=> Transpose(a + b, perm = p);",

@@ -1,6 +1,7 @@
 #include "laws/commit.hpp"
 
 #include "io/opset.hpp"
+#include "laws/overflow.hpp"
 #include "match/refusal.hpp"
 #include "match/replacement.hpp"
 #include "rewrite/editor.hpp"
@@ -80,6 +81,8 @@ std::optional<Nodes> check(const matching::Site& site, const Region& region, con
     const Baseline after = baseline_of(graph, nodes);
     if (!before.is_beaten_by(before.score(after.price, after.nodes)) ||
         may_close_cycle(graph, region.roots, results, sorted))
+        return std::nullopt;
+    if (site.setting.numerics == Numerics::rounding && overflows_anew(graph, region.roots, results, sorted))
         return std::nullopt;
     return nodes;
 }

@@ -17,16 +17,18 @@ constexpr std::size_t max_chain = 1024;
 
 /// A mask's -10000, an infinity, an epsilon. Arithmetic with one of these is written in just the order
 /// that keeps it from swamping, or being lost in, the other operands.
-bool is_extreme(const Tensor& tensor) {
+bool is_extreme(const Tensor& tensor, bool is_term) {
     if (!tensor || !is_float(tensor.dtype()))
         return false;
     constexpr std::size_t max_samples = 256;
+    double largest = 0;
     for (std::size_t i = 0; i < std::min(tensor.size(), max_samples); ++i) {
         const double size = std::abs(tensor.double_at(i));
-        if (!(size < 1e4) || (tensor.size() == 1 && size > 0 && size < 1e-10))
+        if (!(size < 1e4))
             return true;
+        largest = std::max(largest, size);
     }
-    return false;
+    return largest > 0 && largest < (is_term ? 2e-3 : 1e-10);
 }
 
 bool is_touchable(const ir::Graph& graph, NodeId id, const Library& library) {
@@ -37,9 +39,10 @@ bool is_touchable(const ir::Graph& graph, NodeId id, const Library& library) {
     const auto is_known = [&](ValueId value) {
         return !value || (graph[value].facts.kind == ir::Facts::Kind::tensor && is_plain(graph[value].facts.dtype));
     };
-    const bool is_arithmetic = node.op.is("Add") || node.op.is("Sub") || node.op.is("Mul") || node.op.is("Div");
+    const bool is_sum = node.op.is("Add") || node.op.is("Sub");
+    const bool is_arithmetic = is_sum || node.op.is("Mul") || node.op.is("Div");
     for (const ValueId operand : node.operands)
-        if (!is_known(operand) || (is_arithmetic && operand && is_extreme(graph[operand].facts.constant)))
+        if (!is_known(operand) || (is_arithmetic && operand && is_extreme(graph[operand].facts.constant, is_sum)))
             return false;
     return is_known(node.outputs[0]);
 }

@@ -7,9 +7,11 @@
 #include "laws/chains.hpp"
 #include "laws/commit.hpp"
 #include "laws/saturate.hpp"
+#include "ops/fragility.hpp"
 #include "ops/traits.hpp"
 #include "rewrite/attempt.hpp"
 #include "rewrite/settings.hpp"
+#include "support/hash.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
 
@@ -115,15 +117,40 @@ class Searcher {
     [[nodiscard]] std::size_t gains() const { return gains_; }
 
     // The reader bounds how deeply bodies nest.
-    void search(ir::Graph& graph) {
-        for (std::uint32_t index = 0; index < graph.node_limit(); ++index)
-            if (!graph[ir::NodeId{index}].removed)
-                for (ir::Body& body : graph[ir::NodeId{index}].bodies)
-                    search(body.graph);
+    void search(ir::Graph& graph, bool outputs_are_read) {
+        const ops::Fragility fragility(graph, outputs_are_read);
+        for (ir::NodeId id{0}; id.index < graph.node_limit(); ++id.index)
+            if (!graph[id].removed)
+                for (ir::Body& body : graph[id].bodies)
+                    search(body.graph, fragility.reads_outputs_of(id, body));
         Nodes fixed;
         for (const Recognisers& set : recognisers_)
             if (!set.rules.empty())
                 add_spelt_out(graph, set, fixed);
+        // Fragile arithmetic is searched apart, with the exact laws. What that makes is fragile too.
+        Nodes fragile;
+        Nodes sturdy = fixed;
+        for (const ir::NodeId id : graph.order())
+            (is_fragile(graph[id], fragility) ? fragile : sturdy).push_back(id);
+        if (!fragile.empty()) {
+            const std::uint32_t limit = graph.node_limit();
+            is_exact_ = true;
+            search_all_but(graph, std::move(sturdy));
+            is_exact_ = false;
+            fixed.insert(fixed.end(), fragile.begin(), fragile.end());
+            for (ir::NodeId id{limit}; id.index < graph.node_limit(); ++id.index)
+                fixed.push_back(id);
+        }
+        search_all_but(graph, std::move(fixed));
+    }
+
+  private:
+    [[nodiscard]] bool is_fragile(const ir::Node& node, const ops::Fragility& fragility) const {
+        return rewriting::spares_fragile(options_.numerics) && node.outputs.size() == 1 &&
+               fragility.is_fragile(node.outputs[0]);
+    }
+
+    void search_all_but(ir::Graph& graph, Nodes fixed) {
         std::sort(fixed.begin(), fixed.end());
         std::optional<bool> thorough;
         for (int sweep = 0; sweep < max_sweeps; ++sweep) {
@@ -140,22 +167,23 @@ class Searcher {
         }
     }
 
-  private:
     /// The range of f16 ends at 65504, so regrouping can overflow on ordinary data: there `rounding` is not enough.
     const Library& library_for(const Region& region) {
-        if (!region.has_f16 || options_.numerics != Numerics::rounding)
+        if (!is_exact_ && (!region.has_f16 || options_.numerics != Numerics::rounding))
             return library_;
         if (!exact_library_)
             exact_library_ = make_library(settings_, options_, Numerics::exact);
         return *exact_library_;
     }
 
+    [[nodiscard]] std::uint64_t key(const Region& region) const { return mix(region.hash, is_exact_ ? 1 : 0); }
+
     void improve(ir::Graph& graph, Nodes nodes, std::optional<bool>& thorough) {
         Region region = describe_region(graph, std::move(nodes));
         const std::size_t size = region.nodes.size();
         bool gained = false;
         End end = End::settled;
-        for (int restart = 0; !region.nodes.empty() && !barren_.contains(region.hash); ++restart) {
+        for (int restart = 0; !region.nodes.empty() && !barren_.contains(key(region)); ++restart) {
             std::optional<Nodes> better;
             if (restart < max_restarts)
                 better = attempt(graph, region, false, end);
@@ -170,7 +198,7 @@ class Searcher {
             }
             if (!better) {
                 if (!library_.reads_context)
-                    barren_.insert(region.hash);
+                    barren_.insert(key(region));
                 end_ = std::max(end_, end);
                 break;
             }
@@ -228,6 +256,8 @@ class Searcher {
     const Options& options_;
     Library library_;
     std::optional<Library> exact_library_;
+    /// While fragile nodes are searched.
+    bool is_exact_ = false;
     /// What is left for the whole model.
     std::int64_t quick_steps_, thorough_steps_ = 1'200'000;
     /// The regions where nothing was found. A collision can only lose a gain.
@@ -255,7 +285,7 @@ void search(ir::Model& model, std::span<const matching::Compiled* const> sets, c
     Searcher searcher(settings, recognisers, options, ir::total_nodes(model.graph));
     if (!searcher.has_laws())
         return;
-    searcher.search(model.graph);
+    searcher.search(model.graph, false);
     report.search_end = to_string(searcher.end());
     report.search_gains = searcher.gains();
     report.search_ms = watch.milliseconds();

@@ -57,10 +57,17 @@ DType type_beside(const Site& site, ir::Op op, const Term::List& inputs, std::si
     return first;
 }
 
+/// Whether a size may be 0 although no input is empty, as after a Slice or a NonZero.
+bool may_become_zero(const ir::Dim& dim) {
+    const ir::Dim filled = ir::substitute(dim, [](std::string_view name) { return ir::Dim::symbol(name) + 1; });
+    return !ir::is_less(0, filled).value_or(false);
+}
+
 /// A Reshape's target with symbolic dimensions as 0 (copy it) or, once, as -1 (what is left).
-Term reshape_target(const ir::Shape& input, const Term& target) {
+Term reshape_target(const Site& site, const ir::Shape& input, const Term& target) {
     Term::List items = target.as_list();
     bool inferred = std::ranges::count(items, Term::integer(-1)) > 0;
+    bool copies = false;
     bool may_be_empty = false;
     for (std::size_t i = 0; i < items.size(); ++i) {
         if (!items[i].is(Kind::symbolic))
@@ -68,15 +75,19 @@ Term reshape_target(const ir::Shape& input, const Term& target) {
         const ir::Dim dim = items[i].as_dim();
         if (i < input.rank() && input[i] == dim) {
             items[i] = Term::integer(0);
-            may_be_empty |= cat(dim).find('?') != std::string::npos;
+            copies = true;
+            may_be_empty |= may_become_zero(dim);
         } else if (std::exchange(inferred, true)) {
             fail<Refusal>("the shape ", target, " cannot be written with 0 and one -1");
         } else {
             items[i] = Term::integer(-1);
         }
     }
-    // A size that depends on the data may well be 0, and then -1 could stand for anything.
-    if (inferred && may_be_empty)
+    // Beside a size of 0, a -1 could stand for anything. An empty input is allowed for where the model only
+    // squeezes or flattens; where it has a Reshape of its own, that is taken to rule one out.
+    const auto is_reshape = [&](NodeId id) { return site.graph[id].op.is("Reshape"); };
+    const bool is_asked_for = std::ranges::count(target.as_list(), Term::integer(-1)) > 0;
+    if (inferred && copies && (may_be_empty || (!is_asked_for && std::ranges::none_of(site.matched(), is_reshape))))
         fail<Refusal>("the shape ", target, " may be empty, so it cannot be written with -1");
     return Term::list(std::move(items));
 }
@@ -89,7 +100,7 @@ ValueId input_value(Site& site, ir::Op op, const Term::List& inputs, std::size_t
         return {term.as_value()};
     const bool is_target = index == 1 && op.is("Reshape") && term.is(Kind::list) && inputs[0].is(Kind::value);
     return site.graph.add_constant(
-        term_tensor(is_target ? reshape_target(site.value(inputs[0]).facts.shape, term) : term,
+        term_tensor(is_target ? reshape_target(site, site.value(inputs[0]).facts.shape, term) : term,
                     type_beside(site, op, inputs, index)));
 }
 

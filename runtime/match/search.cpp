@@ -56,6 +56,13 @@ std::uint64_t earliness(const ir::Graph& graph, ValueId value) {
     return (node == nullptr ? 0 : std::uint64_t{node->position} + 1) << 32U | value.index;
 }
 
+std::size_t readers(const ir::Graph& graph, std::span<const ValueId> values) {
+    std::size_t count = 0;
+    for (const ValueId value : values)
+        count += graph[value].uses.size();
+    return count;
+}
+
 } // namespace
 
 Search::Search(ir::Graph& graph, const Setting& setting, std::span<const std::uint32_t> definitions)
@@ -185,6 +192,12 @@ std::vector<ValueId> Search::neighbours(const core::Definition& definition, cons
     for (const Slot slot : definition.shared)
         if (const ValueId value = RowStore::value(row[slot]))
             found.push_back(value);
+    // All members of a group bind a required variable, so the one with the fewest readers leads to them all.
+    if (definition.roots[0].arity == core::Input::Arity::repeated)
+        for (const Slot slot : definition.shared)
+            if (const ValueId value = RowStore::value(row[slot]);
+                value && definition.variables[slot].required && graph[value].uses.size() <= readers(graph, found))
+                found = {value};
     if (found.empty()) { // joined only by a dimension or an attribute
         for (const ir::NodeId node : graph.order())
             found.insert(found.end(), graph[node].outputs.begin(), graph[node].outputs.end());

@@ -23,6 +23,10 @@ class Search {
 
     /// With `root` as the first root, best first. They last until `forget`.
     std::span<const Candidate> candidates(std::uint32_t definition, ir::ValueId root);
+    /// Whether the definition's first root fits `value` in exactly one way.
+    bool fits_once(std::uint32_t definition, ir::ValueId value) {
+        return store.all(solve(root_pattern(definition, 0), value)).size() == 1;
+    }
     /// To be called when the graph has changed.
     void forget();
     /// Forgets, unless that would lose tabled work.

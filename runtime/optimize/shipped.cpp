@@ -3,6 +3,7 @@
 #include "match/archive.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/shipped.hpp"
+#include "rewrite/engine.hpp"
 #include "support/text.hpp"
 
 #include <mutex>
@@ -44,7 +45,9 @@ void apply_standard(ir::Model& model, Numerics numerics, bool laws) {
 
 void apply_shipped(ir::Model& model, std::string_view set, Numerics numerics) {
     const matching::Compiled* rules = shipped(set).get();
-    optimize(model, {&rules, 1}, {.numerics = numerics, .simplify = true, .laws = false});
+    Report report;
+    rewriting::rewrite_greedily(model, {&rules, 1}, {.numerics = numerics, .simplify = true}, rewriting::Pass::lowering,
+                                report);
 }
 
 } // namespace reweave::optimizing

@@ -20,6 +20,7 @@ Report optimize_with_standard(ir::Model& model, std::vector<const matching::Comp
 void apply_standard(ir::Model& model, Numerics numerics, bool laws);
 
 /// One shipped set, by its import name (`std.decompose`), with folding and merging, to a fixed point.
+/// Its rules say how the engine computes an operator, so they apply to fragile values too.
 void apply_shipped(ir::Model& model, std::string_view set, Numerics numerics);
 
 } // namespace reweave::optimizing

@@ -83,6 +83,14 @@ Attempt attempt_rule(const matching::Search& search, std::size_t index, const ma
     }
 }
 
+void hold_if_fragile(Attempt& attempt, const Site& site, const ops::Fragility& fragility) {
+    const auto root = std::ranges::find_if(site.roots, [&](ValueId value) { return fragility.is_fragile(value); });
+    if (attempt.status == Attempt::Status::ready && root != site.roots.end())
+        attempt = {Attempt::Status::held,
+                   cat("a rounding error in ", quote(site.graph[*root].name),
+                       " could move an integer or a comparison that follows, or make an infinity or a NaN")};
+}
+
 std::string describe_rewrite(const Site& site, std::span<const ValueId> results) {
     const std::vector<ir::NodeId> matched = site.matched();
     const auto name = [&](ValueId v) { return spell(site.graph, v, [](ir::NodeId) { return false; }); };

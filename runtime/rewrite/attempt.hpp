@@ -2,6 +2,7 @@
 #pragma once
 
 #include "match/search.hpp"
+#include "ops/fragility.hpp"
 
 namespace reweave::rewriting {
 
@@ -26,6 +27,17 @@ struct Attempt {
 /// Leaves its new nodes in the graph, after `site.start`: the caller commits or rolls back.
 Attempt attempt_rule(const matching::Search& search, std::size_t rule, const matching::Candidate& candidate,
                      matching::Site& site);
+
+/// Whether, at this level, what a step or the edge of a domain reads keeps all its bits.
+constexpr bool spares_fragile(Numerics numerics) {
+    return numerics == Numerics::rounding || numerics == Numerics::fast;
+}
+/// Whether the rule is on, but must leave a fragile root alone.
+inline bool heeds_fragility(const core::Rule& rule, Numerics numerics) {
+    return spares_fragile(numerics) && rule.level > Numerics::exact && rule.level <= numerics;
+}
+/// Holds back a ready attempt of such a rule if one of its roots is fragile.
+void hold_if_fragile(Attempt& attempt, const matching::Site& site, const ops::Fragility& fragility);
 
 /// The first guarantee that replacing the roots by `results` would break. Drops unused new nodes.
 Attempt check_guarantees(matching::Site& site, std::vector<ir::ValueId> results);

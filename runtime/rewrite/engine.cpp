@@ -45,6 +45,7 @@ struct Job {
     /// The last rules to fire, as a ring.
     std::vector<const core::Rule*> recent = {};
     std::size_t rewrites = 0;
+    bool is_lowering = false;
 };
 
 bool same_facts(const ir::Facts& a, const ir::Facts& b) {
@@ -54,10 +55,10 @@ bool same_facts(const ir::Facts& a, const ir::Facts& b) {
 
 class Run {
   public:
-    Run(Job& job, ir::Graph& graph, Pass pass)
+    Run(Job& job, ir::Graph& graph, Pass pass, bool outputs_are_read = false)
         : job_(job), graph_(graph), editor_(graph), simplifier_(editor_, job.fold_budget, job.report),
-          loaded_(graph.node_limit()), first_limit_(pass == Pass::first ? graph.node_limit() : 0),
-          size_(graph.node_count()) {
+          loaded_(graph.node_limit()), first_limit_(pass != Pass::later ? graph.node_limit() : 0),
+          size_(graph.node_count()), outputs_are_read_(outputs_are_read) {
         for (const ActiveSet& set : job.sets)
             searches_.push_back(std::make_unique<Search>(graph, set.setting, set.definitions));
     }
@@ -93,6 +94,8 @@ class Run {
             if (job_.sets[i].has_several_roots)
                 searches_[i]->labels.label_all();
         simplifier_.start_sweep();
+        fragility_.reset();
+        failed_groups_.clear();
         const std::vector<NodeId> order = graph_.order();
         std::size_t next_note = 0;
         for (std::size_t i = 0; i < order.size(); ++i) {
@@ -117,10 +120,16 @@ class Run {
             infer_again(id);
         if (job_.options.simplify) {
             const std::uint32_t limit = graph_.node_limit();
+            const std::vector<ValueId> outputs =
+                graph_[id].bodies.empty() ? std::vector<ValueId>() : graph_[id].outputs;
             if (simplifier_.simplify(id))
                 after_change(limit, generation(id));
+            if (fragility_ && graph_.node_limit() != limit) // a branch has taken the place of its If
+                fragility_->replace(outputs, simplifier_.branch_results());
             if (graph_[id].removed)
                 return;
+        } else if (id.index >= loaded_ && simplifier_.finish_folding(id)) {
+            return after_change(graph_.node_limit(), 0);
         }
         if (!graph_[id].bodies.empty() && (stale || sweep_ == 0))
             rewrite_bodies(id);
@@ -154,11 +163,16 @@ class Run {
     void rewrite_bodies(NodeId id) {
         const Pass pass = is_first_visit(id) ? Pass::first : Pass::later;
         for (ir::Body& body : graph_[id].bodies)
-            Run(job_, body.graph, pass).settle();
+            Run(job_, body.graph, pass, fragility().reads_outputs_of(id, body)).settle();
         const std::size_t captures = graph_[id].capture_count;
         editor_.prune_captures(id);
         if (graph_[id].capture_count != captures)
             after_change(graph_.node_limit(), 0);
+    }
+
+    /// Made at most once in a sweep, and not while an attempt has nodes in the graph.
+    const ops::Fragility& fragility() {
+        return fragility_ ? *fragility_ : fragility_.emplace(graph_, outputs_are_read_);
     }
 
     [[nodiscard]] bool is_first_visit(NodeId id) const { return sweep_ == 0 && id.index < first_limit_; }
@@ -183,8 +197,14 @@ class Run {
         ActiveSet& set = job_.sets[set_index];
         Search& search = *searches_[set_index];
         const core::Rule& rule = set.setting.rules->program.rules[set.rules[entry]];
+        if (!failed_groups_.empty() && failed_groups_.contains({&rule, root}))
+            return false;
         std::string obstacle;
-        for (const matching::Candidate& candidate : search.candidates(rule.definition, root)) {
+        const std::span<const matching::Candidate> candidates = search.candidates(rule.definition, root);
+        const bool is_careful =
+            !candidates.empty() && !job_.is_lowering && heeds_fragility(rule, job_.options.numerics);
+        const ops::Fragility* fragile = is_careful ? &fragility() : nullptr;
+        for (const matching::Candidate& candidate : candidates) {
             matching::Site site = search.site(candidate);
             Attempt attempt;
             try {
@@ -193,6 +213,8 @@ class Run {
                 graph_.roll_back(site.start);
                 throw;
             }
+            if (fragile != nullptr)
+                hold_if_fragile(attempt, site, *fragile);
             if (attempt.status == Attempt::Status::ready) {
                 commit(rule, site, attempt.results);
                 ++set.fired[entry];
@@ -205,8 +227,18 @@ class Run {
         }
         if (!obstacle.empty())
             hold(rule.once ? job_.held : held_, rule.name, obstacle, 1);
+        const core::Input& first = set.setting.rules->program.definitions[rule.definition].roots[0];
+        if (first.arity == core::Input::Arity::repeated && candidates.size() == 1)
+            note_failed_group(rule, search, candidates[0].roots);
         search.trim();
         return false;
+    }
+
+    /// Each member that fits in only one way would gather the same group, and fail with it.
+    void note_failed_group(const core::Rule& rule, Search& search, std::span<const ValueId> members) {
+        for (const ValueId member : members)
+            if (search.fits_once(rule.definition, member))
+                failed_groups_.emplace(&rule, member);
     }
 
     void commit(const core::Rule& rule, const matching::Site& site, std::span<const ValueId> results) {
@@ -219,6 +251,8 @@ class Run {
         if (job_.options.trace)
             job_.options.trace(cat(rule.name, ": ", describe_rewrite(site, results)));
         editor_.replace(site.roots, results, site.start);
+        if (fragility_)
+            fragility_->replace(site.roots, results);
     }
 
     [[nodiscard]] std::uint32_t generation(NodeId id) const {
@@ -263,6 +297,10 @@ class Run {
     HeldRules held_;
     std::uint32_t loaded_, first_limit_;
     std::size_t size_, sweep_ = 0, rewrites_ = 0;
+    std::optional<ops::Fragility> fragility_;
+    /// In this sweep. Gathering a group again from each of its members would be quadratic.
+    std::set<std::pair<const core::Rule*, ValueId>> failed_groups_;
+    bool outputs_are_read_;
     bool changed_ = false;
     /// Whether a node is left at which the automaton saw a possible match. If none is, another sweep
     /// would find nothing: a rewrite at one root changes the structure only of nodes not yet visited.
@@ -298,6 +336,7 @@ void keep_functions(ir::Model& model, Functions& functions) {
 void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options,
                       Pass pass, Report& report) {
     Job job{.options = options, .report = report, .functions = model.functions};
+    job.is_lowering = pass == Pass::lowering;
     job.fold_budget = options.simplify ? fold_budget(model.graph) : FoldBudget{};
     for (const matching::Compiled* rules : sets)
         job.sets.push_back(activate(*rules, model, options, job.functions));

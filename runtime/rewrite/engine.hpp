@@ -9,7 +9,8 @@
 namespace reweave::rewriting {
 
 /// `once` rules apply only in the first pass over a model.
-enum class Pass : std::uint8_t { first, later };
+/// A `lowering` is a first pass whose rules define their operators, and so apply to fragile values too.
+enum class Pass : std::uint8_t { first, later, lowering };
 
 /// Adds what it did to `report`.
 void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options,

@@ -264,6 +264,7 @@ std::pair<ir::Graph*, ValueId> locate(ir::Graph& graph, std::string_view name) {
 /// What becomes of the best match; empty if there is none.
 std::string outcome(matching::Search& search, Target target, ValueId root) {
     std::string text;
+    const ops::Fragility fragility(search.graph);
     for (const matching::Candidate& candidate : search.candidates(target.definition, root)) {
         matching::Site site = search.site(candidate);
         Attempt attempt;
@@ -272,6 +273,8 @@ std::string outcome(matching::Search& search, Target target, ValueId root) {
         else if (matching::Scope scope = search.scope(target.definition, candidate.row, site);
                  search.passes(target.definition, scope))
             text = "matches";
+        if (target.rule && heeds_fragility(search.setting.rules->program.rules[*target.rule], search.setting.numerics))
+            hold_if_fragile(attempt, site, fragility);
         if (attempt.status == Attempt::Status::ready)
             text = "matches, and would rewrite " + describe_rewrite(site, attempt.results);
         else if (attempt.status == Attempt::Status::held && text.empty())

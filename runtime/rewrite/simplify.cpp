@@ -49,12 +49,53 @@ bool Simplifier::simplify(NodeId node) {
         ++report_.folded;
         return true;
     }
-    const bool shared = share_constants(node);
+    learn_rank(node);
+    const bool dropped = drop_zero_states(node);
+    const bool shared = share_constants(node) || dropped;
     if (merge_duplicate(node) || merge_equal_elements(node)) {
         ++report_.merged;
         return true;
     }
     return shared;
+}
+
+bool Simplifier::finish_folding(NodeId node) {
+    const auto is_stored = [&](ValueId value) { return value && graph_[value].facts.constant; };
+    return std::ranges::any_of(graph_[node].operands, is_stored) && fold_constants(node);
+}
+
+/// A Transpose tells the rank of what an unknown operator has made, and rules need to know it.
+void Simplifier::learn_rank(NodeId id) {
+    const ir::Node& node = graph_[id];
+    if (!node.op.is("Transpose") || !node.input(0) || node.outputs.empty())
+        return;
+    ir::Value& input = graph_[node.input(0)];
+    const ir::Shape& shape = graph_[node.outputs[0]].facts.shape;
+    const ir::Ints order = node.attributes.get_ints("perm");
+    if (!input.producer || input.facts.shape.has_rank() || !shape.has_rank() || order.size() != shape.rank())
+        return;
+    std::vector<ir::Dim> dims(order.size());
+    for (std::size_t i = 0; i < order.size(); ++i)
+        dims.at(static_cast<std::size_t>(order[i] < 0 ? order[i] + std::ssize(order) : order[i])) = shape[i];
+    input.facts.shape = std::move(dims);
+}
+
+/// A first state of zeros is what a recurrent operator starts from anyway. Exporters build it from the batch size.
+bool Simplifier::drop_zero_states(NodeId id) {
+    if (graph_[id].legacy || !(graph_[id].op.is("LSTM") || graph_[id].op.is("GRU") || graph_[id].op.is("RNN")))
+        return false;
+    bool changed = false;
+    for (const std::size_t state : {5, 6}) {
+        const ValueId value = graph_[id].input(state);
+        if (!value)
+            continue;
+        if (const ops::Range range = ops::value_range(graph_, value);
+            range.min == 0 && range.max == 0 && !range.may_be_nan) {
+            editor_.set_operand(id, state, {});
+            changed = true;
+        }
+    }
+    return changed;
 }
 
 bool Simplifier::share_constants(NodeId node) {
@@ -100,14 +141,52 @@ std::size_t Simplifier::origin(ValueId constant) const {
     return at != origins_.end() ? at->second : graph_[constant].facts.constant.bytes().size();
 }
 
-bool Simplifier::fold_constants(NodeId node) {
-    std::vector<ValueId> inputs;
-    for (const ValueId operand : graph_[node].operands) {
-        if (operand && !graph_[operand].facts.constant)
-            return false;
-        if (operand)
-            inputs.push_back(operand);
+/// Whether `value` is a constant, or is made from some for one reader, but was too large to be stored: the
+/// product in `w + a b`. Adds those constants to `sources`.
+bool Simplifier::may_fold_through(ValueId value, int depth, std::vector<ValueId>& sources) const {
+    if (graph_[value].facts.constant) {
+        sources.push_back(value);
+        return true;
     }
+    const ir::Node* node = graph_.producer(value);
+    return node != nullptr && depth > 0 && graph_[value].uses.size() == 1 && !graph_[value].is_output() &&
+           node->outputs.size() == 1 && node->operands.size() <= 3 && !node->op.is("Cast") &&
+           graph_[value].facts.shape.is_static() && std::ranges::all_of(node->operands, [&](ValueId operand) {
+               return !operand || may_fold_through(operand, depth - 1, sources);
+           });
+}
+
+/// The results of a node whose operands `may_fold_through`; none if any on the way is too large.
+std::vector<Tensor> Simplifier::evaluate_through(NodeId id, std::size_t max_bytes) {
+    std::vector<ValueId> operands = graph_[id].operands;
+    const auto is_stored = [&](ValueId value) { return !value || graph_[value].facts.constant; };
+    if (std::ranges::all_of(operands, is_stored))
+        return ops::evaluate_constant(graph_, id, max_bytes);
+    if (!graph_[id].bodies.empty())
+        return {};
+    const auto start = graph_.checkpoint();
+    for (ValueId& operand : operands) {
+        if (is_stored(operand))
+            continue;
+        const std::vector<Tensor> made = evaluate_through(graph_[operand].producer, max_bytes);
+        if (made.empty())
+            break;
+        operand = graph_.add_constant(made[0]);
+    }
+    const NodeId copy = graph_.add_copy(graph_[id], std::move(operands), graph_[id].position);
+    for (std::size_t slot = 0; slot < graph_[id].outputs.size(); ++slot)
+        graph_[graph_[copy].outputs[slot]].facts = graph_[graph_[id].outputs[slot]].facts;
+    std::vector<Tensor> tensors = ops::evaluate_constant(graph_, copy, max_bytes);
+    graph_.roll_back(start);
+    return tensors;
+}
+
+bool Simplifier::fold_constants(NodeId node) {
+    constexpr int most_unstored = 3;
+    std::vector<ValueId> inputs;
+    for (const ValueId operand : graph_[node].operands)
+        if (operand && !may_fold_through(operand, most_unstored, inputs))
+            return false;
     std::ranges::sort(inputs);
     inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
     std::size_t source = 0;
@@ -119,7 +198,7 @@ bool Simplifier::fold_constants(NodeId node) {
             std::ranges::all_of(value.uses, [&](ir::Use use) { return use.node == node; }))
             freed += static_cast<double>(value.facts.constant.bytes().size());
     }
-    std::vector<Tensor> tensors = ops::evaluate_constant(graph_, node, max_growth * source);
+    std::vector<Tensor> tensors = evaluate_through(node, max_growth * source);
     // Dequantising is no table, however small the layer.
     const bool is_table = tensors.empty() && max_growth * source < budget_.largest_table && !graph_[node].op.is("Cast");
     if (is_table)
@@ -180,13 +259,15 @@ bool Simplifier::fold_branch(NodeId id) {
         if (result.index >= start.values)
             graph_[result].name.clear(); // so that it takes the name of the If's output
     editor_.replace(roots, results, start);
+    branch_results_ = results;
     return true;
 }
 
 bool Simplifier::merge_duplicate(NodeId id) {
     const ir::Node& node = graph_[id];
-    // Each consumer of a quantised value keeps its own DequantizeLinear: runtimes fuse the two.
-    if (!node.bodies.empty() || node.op.is("DequantizeLinear") || !ops::is_pure(graph_, id))
+    // A quantiser gives each consumer its own pair on purpose: runtimes fuse the pair with the consumer.
+    if (!node.bodies.empty() || node.op.is("QuantizeLinear") || node.op.is("DequantizeLinear") ||
+        !ops::is_pure(graph_, id))
         return false;
     std::uint64_t hash = mix(node.op.hash(), node.attributes.hash());
     for (const ValueId operand : node.operands)

@@ -1,4 +1,5 @@
-// The rewrites that are the engine's and not rules: constant folding and merging duplicates.
+// The rewrites that are the engine's and not rules: constant folding, merging duplicates, and what
+// concerns all the outputs of a node at once.
 #pragma once
 
 #include "rewrite/editor.hpp"
@@ -27,7 +28,16 @@ class Simplifier {
     /// Whether it changed the graph. Nodes must come in dependency order.
     bool simplify(ir::NodeId node);
 
+    /// Only finishes the constant arithmetic of a replacement, where a part of it alone was too large to store.
+    bool finish_folding(ir::NodeId node);
+    /// What has taken the place of the last If that was folded.
+    [[nodiscard]] std::span<const ir::ValueId> branch_results() const { return branch_results_; }
+
   private:
+    void learn_rank(ir::NodeId node);
+    bool drop_zero_states(ir::NodeId node);
+    [[nodiscard]] bool may_fold_through(ir::ValueId value, int depth, std::vector<ir::ValueId>& sources) const;
+    std::vector<Tensor> evaluate_through(ir::NodeId node, std::size_t max_bytes);
     bool share_constants(ir::NodeId node);
     bool fold_shapes(ir::NodeId node);
     bool fold_constants(ir::NodeId node);
@@ -45,6 +55,7 @@ class Simplifier {
     std::unordered_multimap<std::uint64_t, ir::ValueId> shape_values_;
     std::unordered_multimap<std::uint64_t, ir::ValueId> constants_;
     std::vector<bool> is_listed_;
+    std::vector<ir::ValueId> branch_results_;
     /// For a folded constant that is larger: the size of the stored ones that it came from.
     std::unordered_map<std::uint32_t, std::size_t> origins_;
 };
