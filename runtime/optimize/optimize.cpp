@@ -1,11 +1,27 @@
 #include "optimize/optimize.hpp"
 
 #include "laws/search.hpp"
+#include "optimize/layout.hpp"
 #include "rewrite/engine.hpp"
 #include "rewrite/settings.hpp"
 #include "support/stopwatch.hpp"
 
+#include <algorithm>
+
 namespace reweave::optimizing {
+namespace {
+
+/// The choice of layouts does for a region what the standard rule `sink_transposes` does for a node, and is
+/// selected with it.
+bool chooses_layouts(std::span<const matching::Compiled* const> sets, const Options& options) {
+    return options.simplify && std::ranges::any_of(sets, [&](const matching::Compiled* set) {
+               return std::ranges::any_of(set->program.rules, [&](const core::Rule& rule) {
+                   return rule.name == "sink_transposes" && rewriting::is_selected(rule, options);
+               });
+           });
+}
+
+} // namespace
 
 std::size_t saved_nodes(const ir::Graph& graph) {
     std::size_t count = graph.node_count();
@@ -29,6 +45,11 @@ Report optimize(ir::Model& model, std::span<const matching::Compiled* const> set
     report.nodes_before = saved_nodes(model.graph);
     const Stopwatch watch;
     rewriting::rewrite_greedily(model, sets, options, rewriting::Pass::first, report);
+    // The rules may join regions that a Transpose has kept apart.
+    constexpr int most_layout_rounds = 3;
+    for (int round = 0; round < most_layout_rounds && chooses_layouts(sets, options) && choose_layouts(model, options);
+         ++round)
+        rewriting::rewrite_greedily(model, sets, options, rewriting::Pass::later, report);
     if (options.laws)
         laws::search(model, sets, options, report);
     if (report.search_gains > 0)
