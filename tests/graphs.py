@@ -130,6 +130,9 @@ class Graph:
 
     def node(self, op, *inputs, outputs=1, **attributes):
         schema, inputs = schema_at(op, self.opset), list(inputs)
+        if op == "Squeeze" and isinstance(inputs[-1], list):
+            rank = len(inputs[0].shape)
+            assert len({axis % rank for axis in inputs[-1]}) == len(inputs[-1]), "only ONNX Runtime takes an axis twice"
         for index, name in enumerate(FORMER_ATTRIBUTES.get(op, ()), 1):
             if name in schema.attributes and index < len(inputs) and inputs[index] is not None:
                 given, inputs[index] = inputs[index], None

@@ -79,3 +79,18 @@ def test_hazard(path, tmp_path):
         assert len(operators(after)) <= int(limit)
     for op in re.findall(r"^# keeps (\w+)", path.read_text(), re.MULTILINE):
         assert operators(after).count(op) == operators(before).count(op) > 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-std"]])
+def test_constant_arithmetic_is_folded_past_a_large_part(flags, tmp_path):
+    (tmp_path / "lora.rules").write_text(
+        "rule merge [rounding]: MatMul(x, w: const) + MatMul(MatMul(x, a: const), b: const)"
+        " => MatMul(x, w + MatMul(a, b));"
+    )
+    graph = Graph(18)
+    source = "x = f32[3, 256]; x @ f32.random(256, 256) + x @ f32.random(256, 2) @ f32.random(2, 256)"
+    before = graph.model(graph.run(source))
+    onnx.save(before, tmp_path / "in.onnx")
+    report("optimize", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx", "-r", tmp_path / "lora.rules", *flags)
+    assert operators(load(tmp_path / "out.onnx")) == ["MatMul"]
+    assert_equivalent(before, load(tmp_path / "out.onnx"))
