@@ -275,7 +275,7 @@ void EGraph::fold(ENodeId id) {
         return;
     }
     try {
-        const Tensor result = ops::evaluate(prototype.op, prototype.attributes, inputs, 1).at(0);
+        const Tensor result = ops::evaluate(prototype.op, prototype.attributes, inputs, 1, {.strict = true}).at(0);
         if (result && is_finite(result))
             merge(node.owner, add_constant(result));
     } catch (const Error&) { // NOLINT(bugprone-empty-catch): it stays a node, at a node's price

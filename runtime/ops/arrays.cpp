@@ -1,5 +1,6 @@
 #include "ops/arrays.hpp"
 
+#include "ops/float8.hpp"
 #include "support/half.hpp"
 
 #include <algorithm>
@@ -91,6 +92,10 @@ std::int64_t element_size(const Tensor& tensor) {
 Tensor cast(const Tensor& tensor, DType type) {
     if (tensor.dtype() == type)
         return tensor;
+    if (is_float8(tensor.dtype()))
+        return cast(from_float8(tensor), type);
+    if (is_float8(type))
+        return to_float8(tensor, type, true);
     constexpr std::size_t chunk = 8192;
     Tensor result = Tensor::zeros(type, tensor.shape());
     for (std::size_t first = 0; first < tensor.size(); first += chunk) {

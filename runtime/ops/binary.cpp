@@ -1,4 +1,5 @@
 // Elementwise operators with several inputs, which broadcast.
+#include "graph/float_format.hpp"
 #include "ops/elementwise.hpp"
 #include "support/hash.hpp"
 
@@ -183,11 +184,17 @@ void infer_clip(const Site& site) {
     same_shape(site);
 }
 
+/// A bound that is left out is the type's limit, so an infinity does not pass.
 void clip(const Call& call) {
     Tensor result = call[0];
-    for (const std::size_t i : {1, 2})
-        if (call.has(i))
-            result = combine(i == 1 ? maximum : minimum, result, call[i].reshaped({}), result.shape(), result.dtype());
+    const DType type = result.dtype();
+    for (const std::size_t i : {1, 2}) {
+        if (!call.has(i) && !is_float(type))
+            continue;
+        const Tensor bound =
+            call.has(i) ? call[i].reshaped({}) : Tensor::scalar(type, (i == 1 ? -1 : 1) * float_format(type).largest());
+        result = combine(i == 1 ? maximum : minimum, result, bound, result.shape(), type);
+    }
     call.give(result);
 }
 

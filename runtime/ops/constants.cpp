@@ -63,7 +63,7 @@ std::vector<Tensor> evaluate_constant(const ir::Graph& graph, ir::NodeId id, std
     for (const ir::ValueId operand : node.operands)
         inputs.push_back(operand ? graph[operand].facts.constant : Tensor());
     try {
-        std::vector<Tensor> outputs = evaluate(node.op, node.attributes, inputs, node.outputs.size());
+        std::vector<Tensor> outputs = evaluate(node.op, node.attributes, inputs, node.outputs.size(), {.strict = true});
         double total = 0;
         for (const Tensor& output : outputs)
             total += output ? static_cast<double>(output.bytes().size()) : limit + 1;

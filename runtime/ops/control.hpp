@@ -7,7 +7,7 @@ namespace reweave::ops {
 
 /// The facts of the node's outputs; sets those inside its bodies. `depth` bodies enclose the node.
 std::vector<Facts> infer_control(ir::Graph& graph, ir::NodeId node, int depth);
-std::vector<Datum> evaluate_control(const ir::Node& node, std::span<const Datum> operands);
+std::vector<Datum> evaluate_control(const ir::Node& node, std::span<const Datum> operands, const Context& context);
 
 /// Infers a body. It may never run, so a node that is ill-typed there only has unknown results.
 void infer_body(ir::Graph& body, int depth);
@@ -16,7 +16,7 @@ std::vector<Facts> infer_function(const ir::Graph& body, std::span<const Facts* 
                                   int depth);
 /// An input past the end of `inputs` is left out.
 std::vector<Datum> evaluate_body(const ir::Graph& body, std::span<const Datum> inputs, std::span<const Datum> captures,
-                                 const Observer& observe = {});
+                                 const Context& context, const Observer& observe = {});
 
 /// Throws `TypeError` if the node has no such body, or the body has other numbers of values.
 std::size_t body_index(const ir::Node& node, std::string_view name, std::size_t inputs, std::size_t outputs);

@@ -38,13 +38,15 @@ const Facts& result_facts(const ir::Graph& body, std::size_t i) {
     return body[body.outputs()[i].value].facts;
 }
 
-std::vector<Datum> branch(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures) {
+std::vector<Datum> branch(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures,
+                          const Context& context) {
     require(inputs.size() == 1, "an If needs a condition");
     const char* name = scalar_of(inputs[0]) != 0 ? "then_branch" : "else_branch";
-    return evaluate_body(node.bodies[body_index(node, name, 0, node.outputs.size())].graph, {}, captures);
+    return evaluate_body(node.bodies[body_index(node, name, 0, node.outputs.size())].graph, {}, captures, context);
 }
 
-std::vector<Datum> loop(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures) {
+std::vector<Datum> loop(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures,
+                        const Context& context) {
     std::vector<Datum> state(inputs.begin(), inputs.end());
     state.resize(std::max<std::size_t>(state.size(), 2));
     const std::size_t carried = state.size() - 2;
@@ -61,7 +63,7 @@ std::vector<Datum> loop(const ir::Node& node, std::span<const Datum> inputs, std
     for (std::int64_t trip = 0; trip < limit && running; ++trip) {
         state[0] = as_input(0, DType::i64, trip);
         state[1] = as_input(1, DType::boolean, 1);
-        const std::vector<Datum> results = evaluate_body(body, state, captures);
+        const std::vector<Datum> results = evaluate_body(body, state, captures, context.trip(trip));
         running = scalar_of(results[0]) != 0;
         std::copy_n(results.begin() + 1, carried, state.begin() + 2);
         for (std::size_t i = 0; i < scans.size(); ++i)
@@ -73,7 +75,8 @@ std::vector<Datum> loop(const ir::Node& node, std::span<const Datum> inputs, std
     return state;
 }
 
-std::vector<Datum> scan(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures) {
+std::vector<Datum> scan(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures,
+                        const Context& context) {
     const ScanLayout layout(node);
     const ir::Graph& body = node.bodies[body_index(node, "body", inputs.size(), node.outputs.size())].graph;
     const std::span<const Datum> scanned = inputs.subspan(layout.states);
@@ -92,7 +95,7 @@ std::vector<Datum> scan(const ir::Node& node, std::span<const Datum> inputs, std
             state[layout.states + i] = {
                 compute("Gather", {scanned[i].tensor, Tensor::of({}, at)}, {{"axis", layout.input_axes[i]}})};
         }
-        const std::vector<Datum> results = evaluate_body(body, state, captures);
+        const std::vector<Datum> results = evaluate_body(body, state, captures, context.trip(step));
         std::copy_n(results.begin(), layout.states, state.begin());
         for (std::size_t i = 0; i < scans.size(); ++i)
             scans[i].push_back(tensor_of(results[layout.states + i]));
@@ -106,7 +109,8 @@ std::vector<Datum> scan(const ir::Node& node, std::span<const Datum> inputs, std
     return state;
 }
 
-std::vector<Datum> map(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures) {
+std::vector<Datum> map(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures,
+                       const Context& context) {
     require(!inputs.empty() && inputs[0].sequence != nullptr, "expected a sequence");
     const ir::Graph& body = node.bodies[body_index(node, "body", inputs.size(), node.outputs.size())].graph;
     const std::size_t length = inputs[0].sequence->size();
@@ -117,7 +121,8 @@ std::vector<Datum> map(const ir::Node& node, std::span<const Datum> inputs, std:
             require(!item.sequence || item.sequence->size() == length, "the sequences differ in length");
             item = {item.sequence ? (*item.sequence)[at] : item.tensor};
         }
-        const std::vector<Datum> results = evaluate_body(body, items, captures);
+        const std::vector<Datum> results =
+            evaluate_body(body, items, captures, context.trip(static_cast<std::int64_t>(at)));
         for (std::size_t i = 0; i < lists.size(); ++i)
             lists[i].push_back(tensor_of(results[i]));
     }
@@ -129,9 +134,9 @@ std::vector<Datum> map(const ir::Node& node, std::span<const Datum> inputs, std:
 
 } // namespace
 
-std::vector<Datum> evaluate_control(const ir::Node& node, std::span<const Datum> operands) {
+std::vector<Datum> evaluate_control(const ir::Node& node, std::span<const Datum> operands, const Context& context) {
     const auto run = node.op.is("If") ? branch : node.op.is("Loop") ? loop : node.op.is("Scan") ? scan : map;
-    return run(node, operands.first(node.inputs().size()), operands.last(node.capture_count));
+    return run(node, operands.first(node.inputs().size()), operands.last(node.capture_count), context);
 }
 
 } // namespace reweave::ops

@@ -5,6 +5,7 @@
 #include "support/hash.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace reweave::ops {
 namespace {
@@ -44,7 +45,16 @@ Facts common(const Facts& a, const Facts& b, std::uint64_t key) {
 
 class Control {
   public:
-    Control(ir::Graph& graph, ir::NodeId id, int depth) : graph_(graph), node_(graph[id]), depth_(depth) {}
+    Control(ir::Graph& graph, ir::NodeId id, int depth) : graph_(graph), node_(graph[id]), depth_(depth) {
+        for (const ir::ValueId operand : node_.operands) {
+            if (!operand)
+                continue;
+            const Shape& shape = graph_[operand].facts.shape;
+            outer_.insert(shape.hash());
+            for (const Dim& dim : shape.dims())
+                outer_.insert(dim.hash());
+        }
+    }
 
     std::vector<Facts> infer() {
         for (ir::Body& body : node_.bodies)
@@ -89,11 +99,7 @@ class Control {
     }
 
     /// Whether `dim` means the same outside the body, and so in every iteration.
-    [[nodiscard]] bool is_outer(const Dim& dim) const {
-        return !ir::has_unknown(dim) || std::ranges::any_of(node_.operands, [&](ir::ValueId operand) {
-            return operand && std::ranges::count(graph_[operand].facts.shape.dims(), dim) > 0;
-        });
-    }
+    [[nodiscard]] bool is_outer(const Dim& dim) const { return !ir::has_unknown(dim) || outer_.contains(dim.hash()); }
 
     /// The facts of a body's value, with new unknowns for those that belong to the body.
     [[nodiscard]] Facts exported(const Facts& facts, std::uint64_t key) const {
@@ -101,9 +107,8 @@ class Control {
         if (facts.kind != Facts::Kind::tensor)
             return outer;
         if (!facts.shape.has_rank()) {
-            for (const ir::ValueId operand : node_.operands)
-                if (operand && graph_[operand].facts.shape == facts.shape)
-                    outer.shape = facts.shape;
+            if (outer_.contains(facts.shape.hash()))
+                outer.shape = facts.shape;
             return outer;
         }
         SymDims dims = facts.shape.dims();
@@ -202,8 +207,9 @@ class Control {
             bind(body, i, Facts::tensor(i == 0 ? DType::i64 : DType::boolean, SymDims(declared.rank(), 1)));
         }
         std::vector<Facts> outputs = carry(body, 2, 1, count);
+        const Dim trips = trip_count(body);
         for (std::size_t i = count; i < node_.outputs.size(); ++i)
-            outputs.push_back(stacked(result(body, i + 1), trip_count(body), 0, i));
+            outputs.push_back(stacked(result(body, i + 1), trips, 0, i));
         return outputs;
     }
 
@@ -246,6 +252,8 @@ class Control {
     ir::Graph& graph_;
     ir::Node& node_;
     int depth_;
+    /// The hashes of the operands' shapes and dimensions.
+    std::unordered_set<std::uint64_t> outer_;
 };
 
 } // namespace

@@ -68,6 +68,7 @@ struct Site {
 /// its inference checks, and is not called if every output is known to be empty.
 struct Call : Site {
     std::span<Tensor> results;
+    Context context;
 
     const Tensor& operator[](std::size_t i) const { return inputs[i]->constant; }
     /// The inferred shape of an output.
@@ -98,6 +99,8 @@ struct Definition {
     /// In place of `evaluate`, for operators on sequences and optionals.
     Datum (*evaluate_data)(const ir::Attributes&, std::span<const Datum>) = nullptr;
     bool random = false;
+    /// Its kernel also takes and gives 8-bit floats.
+    bool float8 = false;
 
     [[nodiscard]] bool moves(std::size_t input) const { return (moved >> (input < 7 ? input : 7) & 1U) != 0; }
 };

@@ -43,7 +43,7 @@ Tensor known_input(const Site& site, std::size_t i) {
 /// Nothing on bad data: that is an error only if the node runs.
 std::vector<Tensor> try_evaluate(const Site& site, std::span<const Tensor> inputs) {
     try {
-        return evaluate(site.op, site.attributes, inputs, site.outputs.size());
+        return evaluate(site.op, site.attributes, inputs, site.outputs.size(), {.strict = true});
     } catch (const Error&) {
         return {};
     }

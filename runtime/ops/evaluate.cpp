@@ -2,7 +2,9 @@
 #include "graph/model.hpp"
 #include "io/libonnx.hpp"
 #include "ops/control.hpp"
+#include "ops/float8.hpp"
 #include "schema/schema.hpp"
+#include "support/hash.hpp"
 
 #include <algorithm>
 
@@ -16,6 +18,11 @@ std::optional<std::string> why_not_runnable(const ir::Node& node) {
     if (!node.callee && schema::find(node.op) == nullptr)
         return cat("unsupported operator ", quote(to_string(node.op)));
     return std::nullopt;
+}
+
+bool can_compute(const Definition* definition, DType type) {
+    return is_plain(type) || type == DType::undefined ||
+           (definition != nullptr && definition->float8 && is_float8(type));
 }
 
 std::optional<std::string> why_unsupported(const ir::Graph& graph) {
@@ -50,7 +57,7 @@ void run_function_body(const Call& call, std::span<const Tensor> inputs) {
     const auto body = io::function_body(call.op, call.attributes, call.inputs, call.results.size());
     if (!body || body->outputs().size() < call.results.size())
         fail<Unsupported>("unsupported operator ", quote(to_string(call.op)));
-    const std::vector<Tensor> results = tensors_of(evaluate_body(*body, data_of(inputs), {}));
+    const std::vector<Tensor> results = tensors_of(evaluate_body(*body, data_of(inputs), {}, call.context));
     std::copy_n(results.begin(), call.results.size(), call.results.begin());
 }
 
@@ -72,31 +79,35 @@ void run_function_body(const Call& call, std::span<const Tensor> inputs) {
 
 } // namespace
 
+Context Context::trip(std::int64_t index) const {
+    return {mix(stream, static_cast<std::uint64_t>(index) + 1), poll, strict};
+}
+
 std::vector<Tensor> evaluate(ir::Op op, const ir::Attributes& attributes, std::span<const Tensor> inputs,
-                             std::size_t outputs) {
+                             std::size_t outputs, const Context& context) {
     if (schema::find(op) == nullptr)
         fail<Unsupported>("unsupported operator ", quote(to_string(op)));
     std::vector<Facts> facts(inputs.size() + outputs);
     std::vector<const Facts*> given(inputs.size());
+    const Definition* definition = find_definition(op);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (!inputs[i])
             continue;
-        if (!is_plain(inputs[i].dtype()))
+        if (!can_compute(definition, inputs[i].dtype()))
             fail<Unsupported>("unsupported element type ", inputs[i].dtype(), " for ", op);
         facts[i] = Facts::of(inputs[i]);
         given[i] = &facts[i];
     }
-    const Definition* definition = find_definition(op);
     if (definition != nullptr && definition->evaluate_data != nullptr)
         return tensors_of(std::vector{definition->evaluate_data(attributes, data_of(inputs))});
 
     std::vector<Tensor> results(outputs);
     const std::size_t first_operand = definition != nullptr ? definition->first_operand : 0;
-    const Call call{{op, attributes, given, std::span(facts).last(outputs), first_operand}, results};
+    const Call call{{op, attributes, given, std::span(facts).last(outputs), first_operand}, results, context};
     try {
         infer_shapes(call, definition);
         for (const Facts& output : call.outputs) {
-            if (!is_plain(output.dtype) && output.dtype != DType::undefined)
+            if (!can_compute(definition, output.dtype))
                 fail<Unsupported>("unsupported element type ", output.dtype, " for ", op);
             if (std::ranges::any_of(output.shape.dims(), ir::is_arbitrary))
                 fail("the size of the result overflows");
@@ -118,28 +129,30 @@ std::vector<Tensor> evaluate(ir::Op op, const ir::Attributes& attributes, std::s
     return results;
 }
 
-std::vector<Datum> evaluate(const ir::Graph& graph, ir::NodeId id, std::span<const Datum> operands) {
+std::vector<Datum> evaluate(const ir::Graph& graph, ir::NodeId id, std::span<const Datum> operands,
+                            const Context& context) {
     const ir::Node& node = graph[id];
     if (const std::optional<std::string> reason = why_not_runnable(node))
         throw Unsupported(*reason);
     if (operands.size() != node.operands.size())
         fail<InternalError>("the node has ", node.operands.size(), " operands, not ", operands.size());
     if (node.callee) {
-        std::vector<Datum> results = evaluate_body(ir::instantiate(*node.callee, node.attributes), operands, {});
+        std::vector<Datum> results =
+            evaluate_body(ir::instantiate(*node.callee, node.attributes), operands, {}, context);
         results.resize(node.outputs.size());
         return results;
     }
     if (!node.bodies.empty())
-        return evaluate_control(node, operands);
+        return evaluate_control(node, operands, context);
     if (node.op.is("Identity") && operands.size() == 1)
         return {operands[0]};
     if (const Definition* definition = find_definition(node.op); definition && definition->evaluate_data)
         return {definition->evaluate_data(node.attributes, operands)};
-    return data_of(evaluate(node.op, node.attributes, tensors_of(operands), node.outputs.size()));
+    return data_of(evaluate(node.op, node.attributes, tensors_of(operands), node.outputs.size(), context));
 }
 
 std::vector<Datum> evaluate_body(const ir::Graph& body, std::span<const Datum> inputs, std::span<const Datum> captures,
-                                 const Observer& observe) {
+                                 const Context& context, const Observer& observe) {
     std::vector<Datum> values(body.value_limit());
     for (std::size_t i = 0; i < std::min(inputs.size(), body.inputs().size()); ++i)
         values[body.inputs()[i].index] = inputs[i];
@@ -156,12 +169,18 @@ std::vector<Datum> evaluate_body(const ir::Graph& body, std::span<const Datum> i
         const bool last = ++reads[id.index] == value.uses.size() + value.output_count;
         return last ? std::move(values[id.index]) : values[id.index];
     };
+    const auto poll = [&] {
+        if (context.poll != nullptr)
+            (*context.poll)();
+    };
+    poll(); // a body may have no nodes
     for (const ir::NodeId id : body.order()) {
+        poll();
         const ir::Node& node = body[id];
         std::vector<Datum> data(node.operands.size());
         std::ranges::transform(node.operands, data.begin(), read);
         try {
-            data = evaluate(body, id, data);
+            data = evaluate(body, id, data, context);
         } catch (const Error&) {
             blame(body, id);
         }
@@ -177,10 +196,11 @@ std::vector<Datum> evaluate_body(const ir::Graph& body, std::span<const Datum> i
     return outputs;
 }
 
-std::vector<Tensor> evaluate(const ir::Graph& graph, std::span<const Tensor> inputs, const Observer& observe) {
+std::vector<Tensor> evaluate(const ir::Graph& graph, std::span<const Tensor> inputs, const Observer& observe,
+                             const Context& context) {
     if (inputs.size() != graph.inputs().size())
         fail("the graph has ", graph.inputs().size(), " inputs, but ", inputs.size(), " were given");
-    const std::vector<Datum> outputs = evaluate_body(graph, data_of(inputs), {}, observe);
+    const std::vector<Datum> outputs = evaluate_body(graph, data_of(inputs), {}, context, observe);
     for (std::size_t i = 0; i < outputs.size(); ++i)
         if (!outputs[i].tensor)
             fail<Unsupported>("unsupported output ", quote(graph.outputs()[i].name), ": it is not a tensor");
@@ -191,16 +211,16 @@ std::optional<std::string> why_unsupported(const ir::Graph& graph, ir::NodeId id
     const ir::Node& node = graph[id];
     if (std::optional<std::string> reason = why_not_runnable(node))
         return reason;
+    const Definition* definition = find_definition(node.op);
     for (const auto* values : {&node.operands, &node.outputs})
         for (const ir::ValueId value : *values)
-            if (value && !is_plain(graph[value].facts.dtype) && graph[value].facts.dtype != DType::undefined)
+            if (value && !can_compute(definition, graph[value].facts.dtype))
                 return cat("unsupported element type ", graph[value].facts.dtype, " for ", node.op);
     if (node.callee)
         return why_unsupported(node.callee->body);
     for (const ir::Body& body : node.bodies)
         if (std::optional<std::string> reason = why_unsupported(body.graph))
             return reason;
-    const Definition* definition = find_definition(node.op);
     const bool has_kernel = definition != nullptr && (definition->evaluate || definition->evaluate_data != nullptr);
     if (has_kernel || !node.bodies.empty() || schema::find(node.op)->has_function_body)
         return std::nullopt;

@@ -16,18 +16,34 @@ struct Datum {
     std::shared_ptr<const std::vector<Tensor>> sequence;
 };
 
+/// What a node needs to know of the run that it is part of.
+struct Context {
+    /// Which part of its seed's stream a random operator draws from. A loop changes it for each trip.
+    std::uint64_t stream = 0;
+    /// Called before each node of a graph or a body, and for each trip. It may throw to end the run.
+    const std::function<void()>* poll = nullptr;
+    /// Makes it an `Error` to cast a float to an integer that cannot hold it. Runtimes differ there,
+    /// so no such result may be put into a model.
+    bool strict = false;
+
+    /// For one trip of a loop.
+    [[nodiscard]] Context trip(std::int64_t index) const;
+};
+
 /// An operator on tensors, with no bodies; an input that is left out is unset.
 std::vector<Tensor> evaluate(ir::Op op, const ir::Attributes& attributes, std::span<const Tensor> inputs,
-                             std::size_t outputs);
+                             std::size_t outputs, const Context& context = {});
 
 /// Any node, from one datum for each of its operands.
-std::vector<Datum> evaluate(const ir::Graph& graph, ir::NodeId node, std::span<const Datum> operands);
+std::vector<Datum> evaluate(const ir::Graph& graph, ir::NodeId node, std::span<const Datum> operands,
+                            const Context& context = {});
 
 /// Sees each result of the outermost graph as it is computed.
 using Observer = std::function<void(ir::ValueId, const Datum&)>;
 
 /// A whole graph, from one tensor for each of its inputs. An error names the node.
-std::vector<Tensor> evaluate(const ir::Graph& graph, std::span<const Tensor> inputs, const Observer& observe = {});
+std::vector<Tensor> evaluate(const ir::Graph& graph, std::span<const Tensor> inputs, const Observer& observe = {},
+                             const Context& context = {});
 
 /// Why `evaluate` would refuse the node, as far as its facts tell; nothing if it would not.
 std::optional<std::string> why_unsupported(const ir::Graph& graph, ir::NodeId node);

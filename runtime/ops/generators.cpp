@@ -128,7 +128,7 @@ class Random {
   public:
     explicit Random(const Call& call) {
         const ir::Attribute* seed = call.attributes.find("seed");
-        seed_ = seed != nullptr ? hash_text(ir::to_string(*seed)) : std::random_device()();
+        seed_ = seed != nullptr ? hash_text(ir::to_string(*seed)) ^ call.context.stream : std::random_device()();
     }
 
     /// In [0, 1).

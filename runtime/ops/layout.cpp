@@ -34,6 +34,15 @@ bool is_size(const Dim& element, const Shape& shape) {
     return false;
 }
 
+/// Whether `size` is 0 only if an input of the model is empty, or smaller than a strided window on it.
+/// What a Slice leaves is neither: that is clamped at 0, or follows its input one for one.
+bool is_rarely_zero(const Dim& size) {
+    if (ir::has_unknown(size))
+        return false;
+    const Dim grown = substitute(size, [](std::string_view name) { return Dim::symbol(name) + 1; });
+    return ir::is_at_most(1, grown) || (!ir::is_at_most(0, size) && !(grown - size).is_known());
+}
+
 /// Whether the symbolic element at `axis` of a Reshape's target is the size of that axis, although
 /// a 0 would copy the input's dimension instead.
 bool survives_zero(const SymDims& target, std::size_t axis, const Shape& input) {
@@ -45,9 +54,9 @@ bool survives_zero(const SymDims& target, std::size_t axis, const Shape& input) 
         return false;
     // So it is 0 only for an empty input. For the model's named dimensions that case is set aside:
     // `[b, h, s, n]` to `[-1, s, n]` is in every transformer.
-    if (!ir::has_unknown(target[axis]))
+    if (is_rarely_zero(target[axis]))
         return true;
-    // A size that depends on data may well be 0. The copy then makes the counts disagree and the
+    // Any other size may well be 0. The copy then makes the counts disagree and the
     // node fails, unless another axis can take up the difference by being -1 or 0.
     for (std::size_t i = 0; i < target.size(); ++i)
         if (i != axis && !ir::is_at_most(1, target[i]))

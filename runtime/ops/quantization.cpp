@@ -1,4 +1,5 @@
 // Linear quantisation, and the products of quantised tensors.
+#include "ops/float8.hpp"
 #include "ops/product.hpp"
 
 #include <cmath>
@@ -10,7 +11,7 @@ using I = std::int64_t;
 
 /// A scale or zero point of a QuantizeLinear or DequantizeLinear, ready to broadcast against the data.
 Tensor spread(const Call& call, std::size_t i) {
-    const Tensor& given = call[i];
+    const Tensor given = is_float8(call.dtype(i)) ? from_float8(call[i]) : call[i];
     if (given.size() == 1)
         return given.reshaped({});
     const std::size_t axis = call.axis(1);
@@ -33,15 +34,20 @@ Tensor spread(const Call& call, std::size_t i) {
 
 /// Rounds to even, adds the zero point, and saturates.
 void give_quantized(const Call& call, const Tensor& scaled, const Tensor& zero) {
+    if (const DType type = call.outputs[0].dtype; is_float8(type)) {
+        const Tensor single = cast(scaled, DType::f32);
+        return call.give(to_float8(zero ? compute("Add", {single, zero}) : single, type, call.flag("saturate", true)));
+    }
     const Tensor rounded = compute("Round", {cast(scaled, DType::f64)});
     call.give(zero ? compute("Add", {rounded, cast(zero, DType::f64)}) : rounded);
 }
 
 Tensor centred(const Tensor& data, const Tensor& zero) {
+    const DType wide = is_float8(data.dtype()) ? DType::f32 : DType::i64;
     if (!zero)
-        return cast(data, DType::i64);
+        return cast(data, wide);
     check_stretches(Shape::of(zero.shape()), Shape::of(data.shape()));
-    return compute("Sub", {cast(data, DType::i64), cast(zero, DType::i64)});
+    return compute("Sub", {cast(data, wide), cast(zero, wide)});
 }
 
 void infer_quantize(const Site& site) {
@@ -134,12 +140,18 @@ void linear_convolution(const Call& call) {
     give_requantized(call, sums, per_axis(call, 1, 0), per_axis(call, 4, rank - 2));
 }
 
+Definition linear(std::string_view name, void (*infer)(const Site&), void (*kernel)(const Call&)) {
+    Definition definition{name, one_to_one, shapes_only, infer, kernel};
+    definition.float8 = true;
+    return definition;
+}
+
 } // namespace
 
 Family quantization_operators() {
     return {
-        {"QuantizeLinear", one_to_one, shapes_only, infer_quantize, quantize},
-        {"DequantizeLinear", one_to_one, shapes_only, infer_dequantize, dequantize},
+        linear("QuantizeLinear", infer_quantize, quantize),
+        linear("DequantizeLinear", infer_dequantize, dequantize),
         {"DynamicQuantizeLinear", many_to_many, shapes_only, infer_dynamic, quantize_dynamically},
         {"MatMulInteger", many_to_many, shapes_only, infer_product<1>, integer_matmul},
         {"QLinearMatMul", many_to_many, shapes_only, infer_product<3>, linear_matmul},

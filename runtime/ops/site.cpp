@@ -1,5 +1,6 @@
 // The helpers that definitions are written with.
 #include "ops/arrays.hpp"
+#include "ops/float8.hpp"
 #include "ops/infer.hpp"
 #include "support/hash.hpp"
 
@@ -142,7 +143,8 @@ void Site::set(Shape shape, std::size_t slot) const {
 }
 
 Tensor Call::zeros(std::size_t slot) const {
-    return Tensor::zeros(outputs[slot].dtype, sizes(slot));
+    const DType type = outputs[slot].dtype;
+    return is_float8(type) ? cast(Tensor::zeros(DType::u8, sizes(slot)), type) : Tensor::zeros(type, sizes(slot));
 }
 
 void Call::give(const Tensor& result, std::size_t slot) const {

@@ -1,5 +1,6 @@
 // Elementwise operators with one input. Formulas are computed in `double` and rounded once.
 #include "ops/elementwise.hpp"
+#include "ops/float8.hpp"
 
 #include <cmath>
 #include <numbers>
@@ -93,8 +94,19 @@ void infer_bit_cast(const Site& site) {
         fail<TypeError>("cannot read the bits of ", site.dtype(0), " as ", to);
 }
 
+void require_in_range(const Tensor& floats, DType integer) {
+    const double end = std::ldexp(1.0, 8 * static_cast<int>(size_of(integer)) - (is_signed(integer) ? 1 : 0));
+    for (const double value : reals(floats))
+        if (!(value < end && std::trunc(value) >= (is_signed(integer) ? -end : 0)))
+            fail(integer, " cannot hold ", value);
+}
+
 void convert(const Call& call) {
-    call.give(call[0]);
+    const Tensor source = is_float8(call.dtype(0)) ? from_float8(call[0]) : call[0];
+    const DType to = call.outputs[0].dtype;
+    if (call.context.strict && is_float(source.dtype()) && is_integer(to))
+        require_in_range(source, to);
+    call.give(is_float8(to) ? to_float8(source, to, call.flag("saturate", true)) : source);
 }
 
 void bit_cast(const Call& call) {
@@ -107,6 +119,12 @@ std::optional<Dim> symbolic_cast(const Site& site, std::span<const Dim> x) {
         return x[0];
     const std::optional<bool> zero = ir::is_equal(x[0], 0);
     return zero ? std::optional<Dim>(*zero ? 0 : 1) : std::nullopt;
+}
+
+Definition conversion(std::string_view name, Traits traits, void (*infer)(const Site&)) {
+    Definition definition{name, traits, shapes_only, infer, convert, nullptr, 0, symbolically(symbolic_cast)};
+    definition.float8 = true;
+    return definition;
 }
 
 } // namespace
@@ -167,9 +185,9 @@ Family unary_operators() {
         costly(activation("Swish", [](double x, double a, double) { return x * sigmoid(a * x); }, {"alpha", 1})),
         costly({"Gelu", unary, shapes_only, same_shape, gelu}),
         {"IsInf", unary, shapes_only, same_shape, is_inf},
-        {"Cast", unary, shapes_only, infer_cast, convert, nullptr, 0, symbolically(symbolic_cast)},
+        conversion("Cast", unary, infer_cast),
         {"BitCast", unary, shapes_only, infer_bit_cast, bit_cast},
-        {"CastLike", one_to_one, shapes_only, same_shape, convert, nullptr, 0, symbolically(symbolic_cast)},
+        conversion("CastLike", one_to_one, same_shape),
     };
 }
 
