@@ -6,10 +6,11 @@ from pathlib import Path
 import optimizing
 import rewriting
 import running
+import scaling
 from measure import WORK
 from networks import NAMES
 
-PARTS = ("rewrite", "optimize", "latency", "start")
+PARTS = ("rewrite", "optimize", "latency", "start", "scaling")
 
 
 def main() -> None:
@@ -20,6 +21,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7, help="turns of each runtime, for latency")
     parser.add_argument("--no-tvm", action="store_true", help="leave out TVM, which takes most of the time")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the latencies")
+    parser.add_argument("--commands", nargs="+", default=[], metavar="NAME", help="only these, for scaling")
     arguments = parser.parse_args()
     parts = arguments.parts or PARTS
     if unknown := set(parts) - set(PARTS):
@@ -36,6 +38,8 @@ def main() -> None:
             running.write_chart(results, arguments.chart)
     if "start" in parts:
         running.start_up(arguments.models, max(arguments.threads))
+    if "scaling" in parts:
+        scaling.run(arguments.commands)
 
 
 if __name__ == "__main__":

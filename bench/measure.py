@@ -25,7 +25,7 @@ _METER = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss * 1024}")
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss * 1024} {usage.ru_utime + usage.ru_stime}")
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -35,6 +35,7 @@ class Finished:
     output: str
     seconds: float
     peak_bytes: int
+    cpu_seconds: float
 
 
 def command(*arguments: object, environment: Mapping[str, str] | None = None, timeout: float = 1800) -> Finished:
@@ -44,8 +45,8 @@ def command(*arguments: object, environment: Mapping[str, str] | None = None, ti
     if done.returncode != 0:
         raise RuntimeError(f"{arguments[0]} failed: {done.stderr.strip()[-500:]}")
     output, _, figures = done.stdout.rstrip().rpartition("\n")
-    seconds, peak = figures.split()
-    return Finished(output, float(seconds), int(peak))
+    seconds, peak, cpu = figures.split()
+    return Finished(output, float(seconds), int(peak), float(cpu))
 
 
 def report(*arguments: object) -> Any:
