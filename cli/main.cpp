@@ -6,6 +6,8 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <string_view>
+#include <unistd.h>
 
 namespace {
 
@@ -15,12 +17,20 @@ int report(const char* prefix, const char* message, int status) {
     return status;
 }
 
+/// Weights are mapped, so this is what reading them gives once their file has been cut short.
+void report_lost_file(int /*signal*/) {
+    constexpr std::string_view message = "error: a file was overwritten or became unreadable while it was in use\n";
+    (void)!::write(STDERR_FILENO, message.data(), message.size());
+    ::_exit(1);
+}
+
 } // namespace
 
 int main(int argc, char** argv) {
     // A closed pipe or a full quota is an error from `write`, not a signal.
     (void)std::signal(SIGPIPE, SIG_IGN);
     (void)std::signal(SIGXFSZ, SIG_IGN);
+    (void)std::signal(SIGBUS, report_lost_file);
     try {
         const int status = reweave::cli::dispatch(argc, argv, reweave::cli::subcommands());
         reweave::cli::finish_output();

@@ -298,6 +298,23 @@ def test_audit_names_flags_that_work(convert, cnn, tmp_path, samples):
     assert (first["type"], {miss["fix"] for miss in first["misses"]}) == ("i8", {"--pad-channels 16"})
 
 
+@pytest.mark.parametrize(
+    ("operand", "size", "kind", "ready"),
+    [
+        ("Cast <to = 16> (x)", 8, "bf16", True),
+        ("Cast <to = 16> (x)", 12, "bf16", False),
+        ("DequantizeLinear (q, s)", 16, "f8e5m2", True),
+        ("DequantizeLinear (q, s)", 8, "f8e5m2", False),
+    ],
+)
+def test_audit_knows_narrow_floats(operand, size, kind, ready, tmp_path):
+    (tmp_path / "m.onnxtxt").write_text(f"""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[{size},{size}] x, float s) => (float[{size},{size}] y)
+        {{ q = QuantizeLinear <output_dtype = 19> (x, s) a = {operand} p = MatMul (a, a) y = Cast <to = 1> (p) }}""")
+    (node,) = report("audit", tmp_path / "m.onnxtxt")["nodes"]
+    assert (node["type"], node["ready"]) == (kind, ready)
+
+
 def test_refusals(tmp_path, samples):
     onnx.save(build("(float[2, 3] x) => (float[2, 3] y) { y = MatMul(x, w) }", w=(3, 3)), tmp_path / "in.onnx")
     command = ["convert", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx"]

@@ -249,3 +249,36 @@ def test_two_versions_of_an_unknown_domain_are_refused(write, tmp_path):
     first, second = (write(f"v{version}", text(graph, imports=f', "acme" : {version}')) for version in (1, 2))
     assert "versions 1 and 2 of 'acme'" in refusal("edit", first, "-o", tmp_path / "no.onnx", "--append", second)
     assert len(edit(first, "--append", first).graph.node) == 2
+
+
+@pytest.mark.parametrize(
+    ("above", "size"),
+    [
+        ("a = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)", "s = Shape (x) k = Gather (s, zero)"),
+        ("a = MaxPool <kernel_shape = [3, 2]> (x)", "k = Shape <start = 2, end = 3> (x)"),
+        ("a = Concat <axis = 3> (x, x, x)", "k = Shape <start = 3> (x)"),
+        ("a = Relu (x)", "n = Size (x) k = Unsqueeze (n, zero)"),
+        ("a = Relu (x)", "p = MaxPool <kernel_shape = [3, 3], strides = [2, 2]> (x) k = Shape <start = 3> (p)"),
+        ("a = Relu (x)", "t = Transpose <perm = [0, 1, 3, 2]> (x) f = Flatten (t) k = Shape <start = 1> (f)"),
+    ],
+    ids=["batch", "window", "multiple", "count", "stride", "product"],
+)
+def test_a_cut_measures_sizes_again(above, size, write):
+    path = write(
+        "m",
+        text(f"""g (float[n,2,h,w] x) => (float[k] y, float[n,2,r,c] a) <int64[1] zero = {{0}}>
+            {{ {above} {size} m = ReduceMean <keepdims = 0> (a) y = Expand (m, k) }}"""),
+    )
+    tail = edit(path, "--inputs", "a", "--outputs", "y")
+    for shape in ((3, 2, 7, 10), (1, 2, 4, 5)):
+        y, a = oracle(load(path), {"x": np.random.default_rng(0).standard_normal(shape, "f4")})
+        assert_close(oracle(tail, {"a": a}), [y])
+
+
+def test_a_cut_needs_a_size_that_pooling_has_lost(write):
+    path = write(
+        "m",
+        text("""g (float[1,1,h] x) => (int64[1] y)
+            { a = MaxPool <kernel_shape = [2], strides = [2]> (x) y = Shape <start = 2> (x) }"""),
+    )
+    assert "also depend on 'x'" in refusal("edit", path, "-o", path.with_name("out.onnx"), "--inputs", "a")

@@ -27,17 +27,28 @@ void require_pairs(const Names& assignments, std::string_view usage) {
 
 /// Takes out of `pending` each "OUTPUT=INPUT" that names an output of `first` and an input of `second`.
 std::vector<Link> take_links(Names& pending, const ir::Graph& first, const ir::Graph& second) {
-    std::vector<Link> links;
-    for (const ir::ValueId id : second.inputs()) {
-        const std::string& input = second[id].name;
-        for (const ir::Graph::Output& output : first.outputs()) {
-            if (std::erase(pending, cat(output.name, '=', input)) == 0)
+    std::set<std::string_view> outputs, inputs;
+    for (const ir::Graph::Output& output : first.outputs())
+        outputs.insert(output.name);
+    for (const ir::ValueId input : second.inputs())
+        inputs.insert(second[input].name);
+    std::map<std::string, std::string> feeders;
+    std::erase_if(pending, [&](const std::string& text) {
+        // A name may hold "=" itself: the first split that names both wins.
+        for (std::size_t equals = text.find('='); equals != std::string::npos; equals = text.find('=', equals + 1)) {
+            const std::string output = text.substr(0, equals), input = text.substr(equals + 1);
+            if (!outputs.contains(output) || !inputs.contains(input))
                 continue;
-            if (!links.empty() && links.back().input == input)
+            if (feeders.emplace(input, output).first->second != output)
                 fail("two outputs cannot both feed ", quote(input));
-            links.push_back({output.name, input});
+            return true;
         }
-    }
+        return false;
+    });
+    std::vector<Link> links;
+    links.reserve(feeders.size());
+    for (const auto& [input, output] : feeders)
+        links.push_back({output, input});
     return links;
 }
 

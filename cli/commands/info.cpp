@@ -25,10 +25,11 @@ struct Counts : Summary {
 /// Arithmetic is usually quoted for one sample, so a named first dimension of an input counts as 1.
 Counts summarize_one_sample(const ir::Model& model) {
     std::vector<std::string> assumed;
+    std::set<std::string> seen;
     for (const ir::ValueId input : model.graph.inputs()) {
         const ir::Shape& shape = model.graph[input].facts.shape;
         const std::optional<std::string> name = shape.rank() > 1 ? shape[0].name() : std::nullopt;
-        if (name && std::ranges::count(assumed, *name + "=1") == 0)
+        if (name && seen.insert(*name).second)
             assumed.push_back(*name + "=1");
     }
     if (assumed.empty())

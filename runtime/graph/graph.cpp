@@ -26,6 +26,13 @@ std::uint64_t Graph::identity(ValueId value) const {
     return mix(seed_, value.index);
 }
 
+std::vector<std::uint32_t> Graph::output_places(ValueId value) const {
+    std::vector<std::uint32_t> places;
+    for (auto at = output_places_.lower_bound({value, 0}); at != output_places_.end() && at->first == value; ++at)
+        places.push_back(at->second);
+    return places;
+}
+
 std::vector<NodeId> Graph::order() const {
     std::vector<NodeId> starts;
     starts.reserve(live_nodes_);
@@ -121,6 +128,7 @@ NodeId Graph::add_copy(Node original, std::vector<ValueId> operands, std::option
 
 void Graph::add_output(ValueId value, std::string output_name, Extra declared) {
     ++(*this)[value].output_count;
+    output_places_.emplace(value, outputs_.size());
     outputs_.push_back({value, std::move(output_name), std::move(declared)});
 }
 
@@ -194,24 +202,30 @@ void Graph::replace_uses(ValueId from, ValueId to) {
         const Use use = (*this)[from].uses.back();
         set_operand(use.node, use.operand, to);
     }
-    if (!(*this)[from].is_output())
-        return;
-    (*this)[to].output_count += std::exchange((*this)[from].output_count, 0);
-    for (Output& output : outputs_)
-        if (output.value == from)
-            output.value = to;
+    for (const std::uint32_t place : output_places(from))
+        set_output(place, to);
+}
+
+void Graph::set_output(std::size_t place, ValueId value) {
+    const ValueId old = std::exchange(outputs_[place].value, value);
+    --(*this)[old].output_count;
+    ++(*this)[value].output_count;
+    output_places_.erase({old, place});
+    output_places_.emplace(value, place);
 }
 
 void Graph::set_outputs(std::vector<Output> outputs) {
     for (const Output& output : outputs_)
         --(*this)[output.value].output_count;
-    outputs_ = std::move(outputs);
-    for (const Output& output : outputs_)
-        ++(*this)[output.value].output_count;
+    outputs_.clear();
+    output_places_.clear();
+    for (Output& output : outputs)
+        add_output(output.value, std::move(output.name), std::move(output.extra));
 }
 
-void Graph::remove_input(ValueId value) {
-    std::erase(inputs_, value);
+void Graph::remove_inputs(std::vector<ValueId> values) {
+    std::ranges::sort(values);
+    std::erase_if(inputs_, [&](ValueId input) { return std::ranges::binary_search(values, input); });
 }
 
 void Graph::prune_captures(NodeId id) {

@@ -9,6 +9,8 @@
 #include "graph/facts.hpp"
 #include "graph/op.hpp"
 
+#include <set>
+
 namespace reweave::ir {
 
 template <class Tag> struct Id {
@@ -37,8 +39,11 @@ struct Use {
 
 struct Value {
     enum class Kind : std::uint8_t { input, constant, result, capture };
+    /// How the file held a constant or a fallback, and saving will. In memory every tensor is dense.
+    enum class Encoding : std::uint8_t { dense, sparse_initializer, sparse_node };
 
     Kind kind = Kind::result;
+    Encoding encoding = Encoding::dense;
     /// How many of the graph's outputs are this value.
     std::uint32_t output_count = 0;
     /// Of a result: its node, and which of the node's outputs it is.
@@ -51,8 +56,10 @@ struct Value {
     std::vector<Use> uses;
     /// Of an input that has an initializer: what it holds unless the caller feeds it.
     Tensor fallback;
-    /// The `ValueInfoProto` of an input, or the rest of a constant's `TensorProto`.
+    /// The `ValueInfoProto` of an input or a result, or the rest of a constant's `TensorProto`.
     Extra extra;
+    /// The rest of the fallback's `TensorProto`.
+    Extra fallback_extra;
 
     [[nodiscard]] bool is_output() const { return output_count > 0; }
     [[nodiscard]] bool is_used() const { return !uses.empty() || is_output(); }
@@ -119,6 +126,8 @@ class Graph {
     [[nodiscard]] std::size_t node_count() const { return live_nodes_; }
     [[nodiscard]] const std::vector<ValueId>& inputs() const { return inputs_; }
     [[nodiscard]] const std::vector<Output>& outputs() const { return outputs_; }
+    /// Where `value` stands among the outputs, ascending. Logarithmic in their number.
+    [[nodiscard]] std::vector<std::uint32_t> output_places(ValueId value) const;
     /// Of a body: one for each of its node's captures, in their order.
     [[nodiscard]] const std::vector<ValueId>& captures() const { return captures_; }
     /// The node that makes `value`; null if there is none, or no value.
@@ -148,9 +157,10 @@ class Graph {
     void set_inputs(NodeId node, std::vector<ValueId> inputs);
     /// Every use of `from`, graph outputs included, becomes a use of `to`.
     void replace_uses(ValueId from, ValueId to);
+    void set_output(std::size_t place, ValueId value);
     void set_outputs(std::vector<Output> outputs);
-    /// Takes an unused value off the list of inputs.
-    void remove_input(ValueId value);
+    /// Takes unused values off the list of inputs.
+    void remove_inputs(std::vector<ValueId> values);
     /// Drops each capture of a node that none of its bodies reads.
     void prune_captures(NodeId node);
     /// Removes a node whose outputs are unused.
@@ -177,6 +187,7 @@ class Graph {
     std::vector<Value> values_;
     std::vector<ValueId> inputs_, captures_;
     std::vector<Output> outputs_;
+    std::set<std::pair<ValueId, std::uint32_t>> output_places_;
     /// For each operand of each node, where it stands in its value's `uses`: removal is O(1).
     std::vector<std::vector<std::uint32_t>> use_places_;
     std::size_t live_nodes_ = 0;

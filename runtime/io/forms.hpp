@@ -39,6 +39,12 @@ bool needs_lowering(const ir::Node& node, std::int64_t opset);
 /// The form that such a node has at `opset`, whatever its element types; nothing if it has none.
 std::optional<OldForm> lower(const ir::Graph& graph, ir::NodeId node, std::int64_t opset);
 
+/// Replaces a legacy node of opset `from` by several of the newest form that opset `to` has, and gives
+/// their result; no value, and no change, if there are none. The new nodes are in dependency order.
+ir::ValueId spell_legacy(ir::Graph& graph, ir::NodeId node, std::int64_t from, std::int64_t to);
+/// The same for a convolution or a pooling with a negative pad, which ONNX forbids and runtimes take.
+ir::ValueId spell_negative_pads(ir::Graph& graph, ir::NodeId node);
+
 /// Moves one graph and its bodies from opset `from` to `to`, without inference.
 void convert_graph(ir::Graph& graph, std::int64_t from, std::int64_t to);
 

@@ -3,6 +3,8 @@
 
 #include "graph/model.hpp"
 
+#include <map>
+
 namespace reweave::io {
 
 /// The model sorted, checked, lifted to the newest operator forms, and with every value's facts
@@ -18,7 +20,15 @@ std::size_t save(const ir::Model& model, const std::string& path);
 std::string save_bytes(const ir::Model& model);
 std::string print_text(const ir::Model& model);
 
-/// Makes the declared type of each output say `size` wherever it says the dimension `name`.
-void declare_size(ir::Graph& graph, std::string_view name, std::int64_t size);
+/// Throws `Error` if a file that the weights are mapped from has been overwritten since loading.
+void require_intact(const ir::Model& model);
+
+using NamedSizes = std::map<std::string, std::int64_t, std::less<>>;
+/// Makes the declared type of each output say the size wherever it says one of these names.
+void declare_sizes(ir::Graph& graph, const NamedSizes& sizes);
+/// A value's declaration for another model, in which the names of dimensions mean something else.
+ir::Extra without_size_names(const ir::Extra& declared);
+/// The declaration of the transposed value.
+ir::Extra with_axes_moved(const ir::Extra& declared, const ir::Ints& permutation);
 
 } // namespace reweave::io

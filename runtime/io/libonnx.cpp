@@ -155,6 +155,8 @@ std::optional<ir::Graph> function_body(ir::Op op, const ir::Attributes& attribut
     const schema::Schema* form = schema::find(op);
     if (form == nullptr || !form->has_function_body)
         return std::nullopt;
+    if (op.is("Celu") && attributes.get_float("alpha", 1) < 0) // the body then differs from the formula
+        return std::nullopt;
     ir::Attributes filled = attributes;
     for (const schema::AttributeSchema& attribute : form->attributes)
         if (attribute.fallback && !filled.has(attribute.name))
@@ -183,9 +185,11 @@ std::optional<ir::Graph> function_body(ir::Op op, const ir::Attributes& attribut
 }
 
 std::vector<ir::Facts> library_infer(ir::Op op, const ir::Attributes& attributes,
-                                     std::span<const ir::Facts* const> inputs, std::size_t outputs, std::uint64_t key) {
+                                     std::span<const ir::Facts* const> inputs, std::size_t outputs, std::uint64_t key,
+                                     std::optional<std::int64_t> opset) {
     Call call(op, attributes, inputs, outputs);
-    return infer_with(schema::find(op) != nullptr ? schema::native(op, schema::newest_opset()) : nullptr, call, key);
+    const std::int64_t version = opset.value_or(schema::newest_opset());
+    return infer_with(schema::find(op, version) != nullptr ? schema::native(op, version) : nullptr, call, key);
 }
 
 bool is_opaque(const ir::Node& node) {

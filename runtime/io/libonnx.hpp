@@ -10,10 +10,11 @@ namespace reweave::io {
 std::optional<ir::Graph> function_body(ir::Op op, const ir::Attributes& attributes,
                                        std::span<const ir::Facts* const> inputs, std::size_t outputs);
 
-/// ONNX's own inference. What it cannot tell becomes unknowns keyed by `key`.
+/// ONNX's own inference, for the newest form or that of `opset`. What it cannot tell becomes unknowns keyed by `key`.
 /// Throws `TypeError` if it rejects the node.
 std::vector<ir::Facts> library_infer(ir::Op op, const ir::Attributes& attributes,
-                                     std::span<const ir::Facts* const> inputs, std::size_t outputs, std::uint64_t key);
+                                     std::span<const ir::Facts* const> inputs, std::size_t outputs, std::uint64_t key,
+                                     std::optional<std::int64_t> opset = {});
 
 /// Whether `ops::infer` leaves the node's outputs alone: it is legacy, or of an unknown operator.
 bool is_opaque(const ir::Node& node);

@@ -212,6 +212,10 @@ class Lifter {
 
 void lift(ir::Graph& graph, ir::NodeId node, std::int64_t opset) {
     const ir::Op op = graph[node].op;
+    // ONNX's inference and ONNX Runtime take any number but 1 for "no" here.
+    if (const auto* keeps = std::get_if<std::int64_t>(graph[node].attributes.find("keepdims"));
+        keeps != nullptr && *keeps != 1 && op.domain().empty() && !op.is("SplitToSequence"))
+        graph[node].attributes.set("keepdims", std::int64_t{0});
     const schema::Schema* old = schema::find(op, opset);
     bool legacy = false;
     if (old == nullptr) // deprecated, or a runtime's own operator under a name that ONNX took later

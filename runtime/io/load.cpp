@@ -1,5 +1,6 @@
 #include "io/io.hpp"
 #include "io/read.hpp"
+#include "io/references.hpp"
 #include "io/text.hpp"
 #include "schema/registry.hpp"
 #include "schema/schema.hpp"
@@ -114,6 +115,7 @@ class FunctionReader {
         if (proto.has_doc_string())
             rest.set_doc_string(proto.doc_string());
         *rest.mutable_metadata_props() = proto.metadata_props();
+        copy_remarks(proto.attribute_proto(), *rest.mutable_attribute_proto());
         function.source = to_extra(rest);
         return std::make_shared<const ir::Function>(std::move(function));
     }
@@ -153,6 +155,7 @@ ir::Model read_model(const MappedFile& file, const std::string& path) {
     proto.clear_graph();
     proto.clear_functions();
     proto.clear_opset_import();
+    note_training(model.graph, proto);
     for (const std::string& data : files.paths()) {
         model.external_data = true;
         note_data_file(proto, real_path(path), data);

@@ -2,6 +2,7 @@
 #include "io/forms.hpp"
 
 #include <algorithm>
+#include <limits>
 
 namespace reweave::io {
 namespace {
@@ -159,8 +160,7 @@ class Lowerer {
         if (before(11, "ConvTranspose"))
             return !has_implied_pads(attributes_);
         if (before(11, "Clip"))
-            return (facts(0).dtype != DType::f64 || (given(1) && given(2))) && move_scalar(1, "min") &&
-                   move_scalar(2, "max");
+            return clip();
         if (before(10, "TopK"))
             return move_integer(1, "k");
         if (before(20, "DFT")) {
@@ -208,6 +208,17 @@ class Lowerer {
     bool softmax() {
         const bool proved = flattens_nothing(facts(0).shape, attributes_.get_int("axis", -1));
         return proved || (!facts(0).shape.has_rank() && assume(false)); // inference in a loop may forget a rank
+    }
+
+    bool clip() {
+        if ((facts(0).dtype == DType::f64 && !(given(1) && given(2))) || !move_scalar(1, "min") ||
+            !move_scalar(2, "max"))
+            return false;
+        constexpr float largest = std::numeric_limits<float>::max();
+        const float high = attributes_.get_float("max", largest);
+        if (attributes_.get_float("min", -largest) > high) // the upper bound wins, but runtimes refuse to be told so
+            attributes_.set("min", high);
+        return assume(attributes_.get_float("min", -largest) <= high);
     }
 
     bool dropout() {

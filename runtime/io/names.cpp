@@ -14,7 +14,10 @@ std::string_view UniqueNames::fresh(const std::string& stem) {
 
 Names::Names(const ir::Graph& graph, bool fixed) {
     names_.reserve(graph.node_count());
-    claim_all(graph, fixed);
+    Scope& scope = scopes_[&graph];
+    scope.values.resize(graph.value_limit());
+    claim_ends(graph, scope, fixed);
+    claim_inside(graph, scope);
 }
 
 void Names::claim_ends(const ir::Graph& graph, Scope& scope, bool fixed) {
@@ -46,10 +49,29 @@ void Names::claim_ends(const ir::Graph& graph, Scope& scope, bool fixed) {
     }
 }
 
-void Names::claim_all(const ir::Graph& graph, bool fixed) {
-    Scope& scope = scopes_[&graph];
-    scope.values.resize(graph.value_limit());
-    claim_ends(graph, scope, fixed);
+void Names::keep_ends(const ir::Graph& graph, Scope& scope) {
+    std::unordered_set<std::string_view> visible; // a name may hide only an outer value that is not read
+    for (const ir::ValueId capture : graph.captures())
+        if (graph[capture].is_used())
+            visible.insert(scope.values[capture.index]);
+    const auto keep = [&](const std::string& name) -> std::string_view {
+        if (name.empty() || !visible.insert(name).second)
+            return names_.fresh(name.empty() ? "value" : name);
+        names_.claim(name);
+        return name;
+    };
+    for (const ir::ValueId input : graph.inputs())
+        scope.values[input.index] = keep(graph[input].name);
+    for (const ir::Graph::Output& output : graph.outputs()) {
+        std::string_view& own = scope.values[output.value.index];
+        const bool is_outer = graph[output.value].kind == ir::Value::Kind::capture;
+        scope.outputs.push_back(!is_outer && !own.empty() && own == output.name ? own : keep(output.name));
+        if (own.empty() && !is_outer)
+            own = scope.outputs.back();
+    }
+}
+
+void Names::claim_inside(const ir::Graph& graph, Scope& scope) {
     for (std::uint32_t i = 0; i < graph.value_limit(); ++i) {
         const ir::Value& value = graph[ir::ValueId{i}];
         const bool is_live = value.kind == ir::Value::Kind::result
@@ -58,9 +80,21 @@ void Names::claim_all(const ir::Graph& graph, bool fixed) {
         if (is_live && scope.values[i].empty() && names_.claim(value.name))
             scope.values[i] = value.name;
     }
-    for (std::uint32_t i = 0; i < graph.node_limit(); ++i)
-        for (const ir::Body& body : graph[ir::NodeId{i}].bodies)
-            claim_all(body.graph, false);
+    for (std::uint32_t i = 0; i < graph.node_limit(); ++i) {
+        const ir::Node& node = graph[ir::NodeId{i}];
+        for (const ir::Body& body : node.bodies) {
+            Scope& inner = scopes_[&body.graph];
+            inner.values.resize(body.graph.value_limit());
+            for (std::size_t at = 0; at < node.capture_count; ++at)
+                if (const ir::ValueId outer = node.captures()[at])
+                    inner.values[body.graph.captures()[at].index] = scope.values[outer.index];
+            if (node.op.domain().empty())
+                claim_ends(body.graph, inner, false);
+            else
+                keep_ends(body.graph, inner);
+            claim_inside(body.graph, inner);
+        }
+    }
 }
 
 std::string_view Names::of(const ir::Graph& graph, Scope& scope, ir::ValueId value) {

@@ -26,7 +26,8 @@ class UniqueNames {
 };
 
 /// The inputs and outputs of the outermost graph have the first claim to a name, then its other
-/// values, then those of bodies. The graph must not change while this lives.
+/// values, then those of bodies. The body of another domain's operator keeps the names of its inputs
+/// and outputs even so, since a runtime may find them by those. The graph must not change while this lives.
 class Names {
   public:
     /// If `fixed`, callers know the inputs and outputs by name, and a clash among them is an `Error`.
@@ -46,7 +47,8 @@ class Names {
 
   private:
     void claim_ends(const ir::Graph& graph, Scope& scope, bool fixed);
-    void claim_all(const ir::Graph& graph, bool fixed);
+    void keep_ends(const ir::Graph& graph, Scope& scope);
+    void claim_inside(const ir::Graph& graph, Scope& scope);
 
     UniqueNames names_;
     std::unordered_map<const ir::Graph*, Scope> scopes_;

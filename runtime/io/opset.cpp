@@ -1,6 +1,8 @@
 #include "io/opset.hpp"
 
 #include "io/forms.hpp"
+#include "io/inlining.hpp"
+#include "io/libonnx.hpp"
 #include "ops/infer.hpp"
 #include "ops/traits.hpp"
 #include "schema/registry.hpp"
@@ -57,124 +59,40 @@ const schema::Schema* same_but_for_types(const ir::Node& node, std::int64_t opse
     return opset >= 13 && is_simple ? schema::find(node.op, opset) : nullptr;
 }
 
-/// Spells a legacy node with nodes of the newest form.
-class Speller {
-  public:
-    Speller(ir::Graph& graph, ir::NodeId id, std::int64_t from, std::int64_t to)
-        : graph_(graph), id_(id), node_(graph[id]), from_(from), to_(to) {}
-
-    bool run() {
-        const ir::ValueId result =
-            has_references(node_.attributes) || node_.outputs.size() != 1 ? ir::ValueId{} : spell();
-        if (!result)
-            return false;
-        graph_[result].name = graph_[node_.outputs[0]].name;
-        graph_[result].facts.dtype = graph_[node_.outputs[0]].facts.dtype;
-        graph_[result].facts.shape = graph_[node_.outputs[0]].facts.shape;
-        graph_[graph_[result].producer].name = node_.name;
-        graph_.replace_uses(node_.outputs[0], result);
-        graph_.remove(id_);
-        return true;
-    }
-
-  private:
-    ir::ValueId add(std::string_view op, std::vector<ir::ValueId> inputs, ir::Attributes attributes = {}) {
-        const ir::NodeId id = graph_.add_node(ir::Op(op), std::move(inputs), 1, std::move(attributes), node_.position);
-        return graph_[id].outputs[0];
-    }
-    ir::ValueId list(const ir::Ints& values) { return graph_.add_constant(Tensor::list(values)); }
-    [[nodiscard]] ir::Shape shape(std::size_t input) const { return graph_[node_.input(input)].facts.shape; }
-
-    ir::ValueId spell() {
-        const ir::Op op = node_.op;
-        if (op.is("GroupNormalization") && from_ >= 18 && node_.inputs().size() == 3)
-            return group_normalization();
-        const schema::Schema* old = schema::find(op, from_);
-        if (old == nullptr)
-            return {};
-        if (is_softmax(op)) {
-            const ir::ValueId rows = add("Flatten", {node_.input(0)}, {{"axis", node_.attributes.get_int("axis", 1)}});
-            const ir::ValueId flat = add(op.name(), {rows}, {{"axis", std::int64_t{-1}}});
-            graph_[rows].facts.shape = ir::Shape(
-                std::vector{ir::Dim::unknown(graph_.identity(rows)), ir::Dim::unknown(graph_.identity(flat))});
-            return add("Reshape", {flat, add("Shape", {node_.input(0)})}, {{"allowzero", std::int64_t{to_ >= 14}}});
-        }
-        if (op.is("ConvTranspose")) // opset 11 corrected the text; runtimes did not change
-            return add("ConvTranspose", node_.operands, node_.attributes);
-        if (op.is("Reshape") && node_.attributes.has("shape"))
-            return add("Reshape", {node_.input(0), list(node_.attributes.get_ints("shape"))});
-        if (op.is("Concat"))
-            return add("Concat", node_.operands, {{"axis", node_.attributes.get_int("axis", 1)}});
-        if (op.is("PRelu") && shape(1).has_rank()) // a list of slopes went along the channels
-            return shape(1).rank() == 1 && shape(0).rank() != 1 ? aligned(1) : add("PRelu", node_.operands);
-        if (old->attribute("broadcast") != nullptr && !op.is("Gemm")) {
-            const bool placed = node_.attributes.get_int("broadcast", 0) != 0 && node_.attributes.has("axis");
-            return placed ? aligned(node_.attributes.get_int("axis", 0)) : add(op.name(), node_.operands);
-        }
-        return {};
-    }
-
-    /// The operator with its second input's dimensions starting at `axis` of the first's.
-    ir::ValueId aligned(std::int64_t axis) {
-        const auto rank = static_cast<std::int64_t>(shape(1).rank());
-        const auto room = static_cast<std::int64_t>(shape(0).rank()) - rank;
-        if (!shape(0).has_rank() || !shape(1).has_rank() || axis < 0 || axis > room)
-            return {};
-        ir::Ints axes;
-        for (std::int64_t i = 0; i < room - axis; ++i)
-            axes.push_back(rank + i);
-        const ir::ValueId second = axes.empty() ? node_.input(1) : add("Unsqueeze", {node_.input(1), list(axes)});
-        return add(node_.op.name(), {node_.input(0), second});
-    }
-
-    /// Opset 18 has a scale and a bias for each group, and opset 21 for each channel.
-    ir::ValueId group_normalization() {
-        const std::int64_t groups = node_.attributes.get_int("num_groups", 0);
-        const ir::Shape data = shape(0);
-        if (data.rank() < 2 || !data[1].is_known() || groups <= 0 || data[1].value() % groups != 0)
-            return {};
-        std::vector<ir::ValueId> inputs = node_.operands;
-        for (std::size_t i = 1; i < inputs.size(); ++i) {
-            const ir::ValueId column = add("Unsqueeze", {inputs[i], list({1})});
-            inputs[i] = add("Reshape", {add("Expand", {column, list({groups, data[1].value() / groups})}), list({-1})});
-        }
-        ir::Attributes attributes = node_.attributes;
-        if (graph_[node_.input(0)].facts.dtype == DType::f64)
-            attributes.set("stash_type", static_cast<std::int64_t>(DType::f64));
-        return add("GroupNormalization", std::move(inputs), std::move(attributes));
-    }
-
-    ir::Graph& graph_;
-    ir::NodeId id_;
-    /// A copy, since adding nodes moves the original.
-    ir::Node node_;
-    std::int64_t from_, to_;
-};
-
 using FunctionPointer = std::shared_ptr<const ir::Function>;
 
-/// Functions are shared and immutable, so each is converted once, into a copy.
+/// Functions are shared and immutable, so each is converted once, into a copy. One whose form depends
+/// on a call's attributes or shapes has no such copy; its calls are inlined.
 class FunctionConverter {
   public:
     FunctionConverter(std::int64_t from, std::int64_t to) : from_(from), to_(to) {}
 
+    /// Null if the new opset cannot express it.
     FunctionPointer convert(const FunctionPointer& function) {
-        FunctionPointer& converted = done_[function];
-        if (!converted) {
+        const auto [converted, is_new] = done_.try_emplace(function);
+        if (is_new) {
             auto copy = std::make_shared<ir::Function>(*function);
-            convert_graph(copy->body, from_, to_);
-            convert_callees(copy->body);
-            converted = std::move(copy);
+            try {
+                convert_callees(copy->body);
+                convert_graph(copy->body, from_, to_);
+                converted->second = std::move(copy);
+            } catch (const Error&) { // if its nodes are at fault, they fail again in a caller
+                return nullptr;
+            }
         }
-        return converted;
+        return converted->second;
     }
 
     void convert_callees(ir::Graph& graph) {
-        for (const ir::NodeId id : graph.order()) {
-            if (graph[id].callee)
-                graph[id].callee = convert(graph[id].callee);
+        for (ir::NodeId id{0}; id.index < graph.node_limit(); ++id.index) { // calls nest to a bounded depth
             for (ir::Body& body : graph[id].bodies)
                 convert_callees(body.graph);
+            if (graph[id].removed || !graph[id].callee)
+                continue;
+            if (FunctionPointer converted = convert(graph[id].callee))
+                graph[id].callee = std::move(converted);
+            else
+                inline_call(graph, id);
         }
     }
 
@@ -182,6 +100,23 @@ class FunctionConverter {
     std::int64_t from_, to_;
     std::map<FunctionPointer, FunctionPointer> done_;
 };
+
+/// Nodes that came out of a function have no facts yet, and some are legacy only for want of them.
+void lift_again(ir::Graph& graph, std::int64_t opset) {
+    for (const ir::NodeId id : graph.order()) {
+        if (graph[id].legacy)
+            lift(graph, id, opset);
+        if (graph[id].legacy)
+            infer_opaque(graph, id, opset);
+        try {
+            ops::infer(graph, id);
+        } catch (const TypeError&) { // it may be in a branch that never runs; inferring the whole model decides
+            continue;
+        }
+        for (ir::Body& body : graph[id].bodies)
+            lift_again(body.graph, opset);
+    }
+}
 
 /// The IR version of the ONNX release that brought `opset`.
 std::int64_t ir_version_for(std::int64_t opset) {
@@ -207,6 +142,13 @@ std::optional<std::int64_t> opset_needed(const ir::Graph& graph, ir::NodeId node
     return std::nullopt;
 }
 
+std::int64_t usual_opset(std::int64_t ir_version) {
+    std::int64_t opset = 21;
+    while (ir_version_for(opset) > std::max<std::int64_t>(ir_version, 3))
+        --opset;
+    return opset;
+}
+
 void convert_graph(ir::Graph& graph, std::int64_t from, std::int64_t to) {
     for (const ir::NodeId id : graph.order()) {
         for (ir::Body& body : graph[id].bodies)
@@ -214,7 +156,7 @@ void convert_graph(ir::Graph& graph, std::int64_t from, std::int64_t to) {
         if (!graph[id].legacy || schema::native(graph[id].op, from) == schema::native(graph[id].op, to))
             continue;
         lift(graph, id, from); // more may be known by now
-        if (graph[id].legacy && !Speller(graph, id, from, to).run())
+        if (graph[id].legacy && !spell_legacy(graph, id, from, to))
             fail<Unsupported>("unsupported conversion: ", describe(graph, id), " of opset ", from,
                               " has no equal in opset ", to);
     }
@@ -236,11 +178,14 @@ void convert_opset(ir::Model& model, std::int64_t opset) {
     if (opset < 7 || opset > schema::newest_opset())
         fail("cannot convert to opset ", opset, ": the opsets are 7 to ", schema::newest_opset());
     ir::Model converted = model; // a refusal leaves the model as it was
-    convert_graph(converted.graph, from, opset);
     FunctionConverter functions(from, opset);
     functions.convert_callees(converted.graph);
     for (FunctionPointer& function : converted.functions)
         function = functions.convert(function);
+    std::erase(converted.functions, nullptr);
+    if (!model.functions.empty())
+        lift_again(converted.graph, from);
+    convert_graph(converted.graph, from, opset);
     ops::infer(converted.graph);
     converted.set_opset("", opset);
     converted.ir_version = std::max(model.ir_version, ir_version_for(opset));

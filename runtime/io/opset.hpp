@@ -11,6 +11,9 @@ bool expressible(const ir::Graph& graph, ir::NodeId node, std::int64_t opset);
 /// The first opset after `opset` that can express `node`.
 std::optional<std::int64_t> opset_needed(const ir::Graph& graph, ir::NodeId node, std::int64_t opset);
 
+/// An opset that every runtime for this IR version has, for a model that imports none.
+std::int64_t usual_opset(std::int64_t ir_version);
+
 /// Moves the model to `opset`, spelling each legacy node with several newer ones where it must.
 /// Throws `Error` and names a node that the opset cannot express.
 void convert_opset(ir::Model& model, std::int64_t opset);

@@ -3,8 +3,10 @@
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cstring>
 
 namespace reweave::io {
 namespace {
@@ -178,6 +180,53 @@ void write_tensor(const Tensor& tensor, TensorProto& proto) {
         fail<InternalError>("a tensor of strings was not kept as it was read");
 }
 
+Tensor take_sparse(onnx::SparseTensorProto& proto, DataFiles& files) {
+    const std::string name = cat("the sparse tensor ", quote(proto.values().name()));
+    const Tensor::Dims shape(proto.dims().begin(), proto.dims().end());
+    const Tensor values = take_tensor(*proto.mutable_values(), files);
+    const std::size_t width = size_of(values.dtype());
+    if (width == 0)
+        fail<Unsupported>("unsupported element type ", values.dtype(), " of ", name);
+    if (element_count(shape) * width > std::size_t{1} << 34U)
+        fail<Unsupported>("unsupported size of ", name, ": ", list_text(shape), " would take over 16 GB when dense");
+    Tensor dense = Tensor::zeros(values.dtype(), shape);
+    if (values.size() == 0)
+        return dense;
+    // Each index is a flat position, or a row of coordinates.
+    const Tensor indices = take_tensor(*proto.mutable_indices(), files);
+    const Tensor::Dims limits = indices.rank() == 2 ? shape : Tensor::Dims{static_cast<std::int64_t>(dense.size())};
+    if (!is_integer(indices.dtype()) || indices.size() != values.size() * limits.size())
+        fail(name, " has ", values.size(), " values, but its indices are ", indices.dtype(),
+             list_text(indices.shape()));
+    for (std::size_t i = 0; i < values.size(); ++i) {
+        std::int64_t position = 0;
+        for (std::size_t axis = 0; axis < limits.size(); ++axis) {
+            const std::int64_t index = indices.int_at(i * limits.size() + axis);
+            if (index < 0 || index >= limits[axis])
+                fail(name, " has the index ", index, ", outside its shape ", list_text(shape));
+            position = position * limits[axis] + index;
+        }
+        std::memcpy(&dense.mutable_bytes()[position * width], &values.bytes()[i * width], width);
+    }
+    return dense;
+}
+
+void write_sparse(const Tensor& tensor, onnx::SparseTensorProto& proto) {
+    const std::size_t width = size_of(tensor.dtype());
+    ir::Ints positions;
+    std::vector<std::byte> values;
+    for (std::size_t i = 0; i < tensor.size(); ++i) {
+        const std::span<const std::byte> element = tensor.bytes().subspan(i * width, width);
+        if (std::ranges::any_of(element, [](std::byte part) { return part != std::byte{0}; })) {
+            positions.push_back(static_cast<std::int64_t>(i));
+            values.insert(values.end(), element.begin(), element.end());
+        }
+    }
+    proto.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
+    write_tensor(Tensor::copy(tensor.dtype(), {std::ssize(positions)}, values), *proto.mutable_values());
+    write_tensor(Tensor::list(positions), *proto.mutable_indices());
+}
+
 ir::Attribute take_attribute(AttributeProto& proto, DataFiles& files) {
     if (!proto.ref_attr_name().empty()) {
         const auto kind = std::ranges::find(attribute_types, proto.type()) - attribute_types.begin();
@@ -209,6 +258,23 @@ void write_attribute(const std::string& name, const ir::Attribute& attribute, At
         proto.set_type(attribute_types[attribute.index()]);
     else if (!proto.has_type()) // a reference; ONNX's operators have only these two other kinds
         proto.set_type(name == "sparse_value" ? AttributeProto::SPARSE_TENSOR : AttributeProto::TYPE_PROTO);
+}
+
+void copy_remarks(const AttributeProtos& attributes, AttributeProtos& remarks) {
+    for (const AttributeProto& attribute : attributes) {
+        if (attribute.has_doc_string()) {
+            AttributeProto& remark = *remarks.Add();
+            remark.set_name(attribute.name());
+            remark.set_doc_string(attribute.doc_string());
+        }
+    }
+}
+
+void restore_remarks(const AttributeProtos& remarks, AttributeProtos& attributes) {
+    for (const AttributeProto& remark : remarks)
+        for (AttributeProto& attribute : attributes)
+            if (attribute.name() == remark.name())
+                attribute.set_doc_string(remark.doc_string());
 }
 
 std::optional<ir::Dim> declared_dim(const std::string& name) {
@@ -264,41 +330,6 @@ bool write_type(const ir::Facts& facts, onnx::TypeProto& type, const DimWriter& 
             dim.set_dim_param(name);
     }
     return true;
-}
-
-void declare(const ir::Facts& facts, End end, onnx::ValueInfoProto& info) {
-    const bool is_tensor = facts.kind == ir::Facts::Kind::tensor;
-    const bool nested = end == End::body_input || end == End::body_output;
-    if (!info.has_type() || !is_tensor || !info.type().has_tensor_type()) {
-        if (onnx::TypeProto type; !info.has_type() && write_type(facts, type)) {
-            if (nested && is_tensor)
-                type.mutable_tensor_type()->clear_shape();
-            *info.mutable_type() = std::move(type);
-        }
-        return;
-    }
-    auto& tensor = *info.mutable_type()->mutable_tensor_type();
-    if (facts.dtype != DType::undefined)
-        tensor.set_elem_type(static_cast<int>(facts.dtype));
-    if (end == End::body_input || !facts.shape.has_rank() || (nested && !tensor.has_shape()))
-        return;
-    auto& dims = *tensor.mutable_shape()->mutable_dim();
-    if (std::cmp_not_equal(dims.size(), facts.shape.rank())) {
-        dims.Clear();
-        for (std::size_t axis = 0; axis < facts.shape.rank(); ++axis)
-            dims.Add();
-    }
-    for (int axis = 0; axis < dims.size(); ++axis) {
-        const ir::Dim& size = facts.shape[axis];
-        onnx::TensorShapeProto::Dimension& dim = dims[axis];
-        const bool is_blank = dim.has_dim_value() ? dim.dim_value() < 0 : !declared_dim(dim.dim_param());
-        if (size.is_known())
-            dim.set_dim_value(size.value());
-        else if (size.name() && (is_blank || end == End::input))
-            dim.set_dim_param(dim_name(size));
-        else if (!is_blank && end == End::input)
-            dim.clear_value();
-    }
 }
 
 void note_data_file(onnx::ModelProto& extra, const std::string& model_path, const std::string& data_path) {

@@ -8,11 +8,6 @@
 
 namespace reweave::io {
 
-/// Stands for a sparse initializer, which is its opaque attribute `value`.
-inline ir::Op sparse_initializer_op() {
-    return ir::Op("SparseInitializer", "reweave.file");
-}
-
 /// The message, serialised; null if it is empty.
 ir::Extra to_extra(const google::protobuf::MessageLite& message);
 /// Makes `message` what `extra` holds.
@@ -26,9 +21,19 @@ void describe_tensor(const Tensor& tensor, onnx::TensorProto& proto);
 /// Sets the type, the shape and the data.
 void write_tensor(const Tensor& tensor, onnx::TensorProto& proto);
 
+/// The dense tensor. `proto.values()` is left as `take_tensor` leaves it.
+Tensor take_sparse(onnx::SparseTensorProto& proto, DataFiles& files);
+/// Lists each element of a plain tensor that has a bit set.
+void write_sparse(const Tensor& tensor, onnx::SparseTensorProto& proto);
+
 /// Any kind but a graph, which only a function's default can be here, and which stays opaque.
 ir::Attribute take_attribute(onnx::AttributeProto& proto, DataFiles& files);
 void write_attribute(const std::string& name, const ir::Attribute& attribute, onnx::AttributeProto& proto);
+
+using AttributeProtos = google::protobuf::RepeatedPtrField<onnx::AttributeProto>;
+/// Appends the name and the doc string of each attribute that has one to `remarks`.
+void copy_remarks(const AttributeProtos& attributes, AttributeProtos& remarks);
+void restore_remarks(const AttributeProtos& remarks, AttributeProtos& attributes);
 
 /// The dimension that a `dim_param` stands for; nothing for an unknown of its own.
 using DimReader = std::function<std::optional<ir::Dim>(const std::string&)>;
@@ -43,17 +48,6 @@ std::string dim_name(const ir::Dim& dim);
 ir::Facts read_type(const onnx::TypeProto& type, std::uint64_t key, const DimReader& read_dim = declared_dim);
 /// False, with nothing written, unless it is a tensor or a sequence of a known element type.
 bool write_type(const ir::Facts& facts, onnx::TypeProto& type, const DimWriter& write_dim = dim_name);
-
-/// What an input or an output of a graph declares.
-enum class End : std::uint8_t {
-    input,       ///< of the main graph: exactly its facts, since callers must feed that
-    body_input,  ///< the shape that the file gave it, which holds for every iteration
-    output,      ///< the sizes that inference proves, and elsewhere what the file said
-    body_output, ///< the same, but a shape that the file left open stays so
-};
-
-/// Brings the file's declaration, if there is one, up to date with `facts`.
-void declare(const ir::Facts& facts, End end, onnx::ValueInfoProto& info);
 
 /// A loaded model's `extra` has no graph; its place records which data files the model read.
 void note_data_file(onnx::ModelProto& extra, const std::string& model_path, const std::string& data_path);

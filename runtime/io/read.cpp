@@ -1,9 +1,12 @@
 // Messages nest no deeper than protobuf's parser allows, which bounds the recursion over bodies.
 #include "io/read.hpp"
 
+#include "io/declarations.hpp"
 #include "io/forms.hpp"
+#include "io/inlining.hpp"
 #include "io/libonnx.hpp"
 #include "io/node_order.hpp"
+#include "io/references.hpp"
 #include "ops/infer.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
@@ -19,6 +22,7 @@ using onnx::AttributeProto;
 using onnx::GraphProto;
 using onnx::NodeProto;
 using Names = std::set<std::string>;
+using Encoding = ir::Value::Encoding;
 
 bool is_body(const AttributeProto& attribute) {
     return attribute.type() == AttributeProto::GRAPH && attribute.ref_attr_name().empty();
@@ -57,6 +61,16 @@ Names outer_names(const NodeProto& node) {
     }
     outer.erase("");
     return outer;
+}
+
+bool is_sparse_constant(const NodeProto& node) {
+    return node.op_type() == "Constant" && node.domain().empty() && node.input().empty() && node.output_size() == 1 &&
+           node.attribute_size() == 1 && node.attribute(0).name() == "sparse_value" &&
+           is_plain(static_cast<DType>(node.attribute(0).sparse_tensor().values().data_type()));
+}
+
+bool has_remarks(const AttributeProtos& attributes) {
+    return std::ranges::any_of(attributes, &AttributeProto::has_doc_string);
 }
 
 std::string describe(const NodeProto& node) {
@@ -98,7 +112,7 @@ class GraphReader {
         values_.reserve(nodes);
         for (const auto* list : {&proto.output(), &proto.value_info()})
             for (const auto& info : *list)
-                declared_.emplace(info.name(), &info.type());
+                declared_.emplace(info.name(), &info);
         read_sources(proto);
         read_nodes();
         for (const auto& output : proto.output())
@@ -110,11 +124,15 @@ class GraphReader {
 
     ir::Graph read(onnx::FunctionProto& proto) {
         nodes_ = proto.mutable_node();
-        for (const std::string& name : proto.input())
+        for (const auto& info : proto.value_info())
+            declared_.emplace(info.name(), &info);
+        for (const std::string& name : proto.input()) {
             define(name, graph_.add_input(name, read_type({}, mix(seed_, hash_text(name)))));
+            graph_[find(name)].extra = declaration(name);
+        }
         read_nodes();
         for (const std::string& name : proto.output())
-            add_output(name, nullptr);
+            add_output(name, declaration(name));
         return finish();
     }
 
@@ -132,6 +150,11 @@ class GraphReader {
     [[nodiscard]] ir::ValueId find(const std::string& name) const {
         const auto at = values_.find(name);
         return at == values_.end() ? ir::ValueId{} : at->second;
+    }
+
+    [[nodiscard]] ir::Extra declaration(const std::string& name) const {
+        const auto at = declared_.find(name);
+        return at != declared_.end() ? to_extra(*at->second) : nullptr;
     }
 
     void define(const std::string& name, ir::ValueId value) {
@@ -164,7 +187,9 @@ class GraphReader {
         Names stored;
         onnx::TensorProto head;
         const auto encoded = split_ != nullptr ? std::span(split_->initializers) : std::span<const Bytes>();
-        if (context_.ir_version < 4 && !nested_) { // it lists every constant as an input
+        if (context_.ir_version < 4) { // it lists every constant as an input, in bodies too
+            for (const onnx::TensorProto& tensor : proto.initializer())
+                stored.insert(tensor.name());
             for (const Bytes bytes : encoded) {
                 split_tensor(bytes, head);
                 stored.insert(head.name());
@@ -176,7 +201,7 @@ class GraphReader {
                 graph_[value].extra = to_extra(input);
                 define(input.name(), value);
             }
-        if (stored.empty())
+        if (stored.empty() || nested_)
             proto.clear_input();
         for (const Bytes bytes : encoded) {
             const MappedFile raw{split_tensor(bytes, head), split_->owner};
@@ -184,40 +209,51 @@ class GraphReader {
         }
         for (onnx::TensorProto& tensor : *proto.mutable_initializer())
             add_initializer(tensor, nullptr);
-        for (int i = proto.sparse_initializer_size(); i-- > 0;) // that of an input stays in the graph's `extra`
-            if (add_sparse(proto.sparse_initializer(i)))
-                proto.mutable_sparse_initializer()->DeleteSubrange(i, 1);
+        for (onnx::SparseTensorProto& sparse : *proto.mutable_sparse_initializer()) {
+            const std::string name = sparse.values().name();
+            Tensor dense = take_sparse(sparse, *context_.files);
+            graph_[add_stored(name, std::move(dense), sparse.values())].encoding = Encoding::sparse_initializer;
+        }
     }
 
     void add_initializer(onnx::TensorProto& proto, const MappedFile* raw) {
         const std::string name = proto.name();
         Tensor tensor = take_tensor(proto, *context_.files, raw);
+        add_stored(name, std::move(tensor), proto);
+    }
+
+    /// A constant, or the default of the input of that name.
+    ir::ValueId add_stored(const std::string& name, Tensor tensor, const onnx::TensorProto& rest) {
         const ir::ValueId input = find(name);
         if (!input || graph_[input].kind != ir::Value::Kind::input || graph_[input].fallback) {
             const ir::ValueId value = graph_.add_constant(std::move(tensor), name);
-            graph_[value].extra = to_extra(proto);
+            graph_[value].extra = to_extra(rest);
             define(name, value);
-            return;
+            return value;
         }
         const DType declared = graph_[input].facts.dtype;
         if (declared != DType::undefined && declared != tensor.dtype())
             fail("the input ", quote(name), " is ", declared, ", but its initializer is ", tensor.dtype());
         graph_[input].fallback = std::move(tensor);
+        graph_[input].fallback_extra = to_extra(rest);
+        return input;
     }
 
-    bool add_sparse(const onnx::SparseTensorProto& sparse) {
-        AttributeProto attribute;
-        attribute.set_type(AttributeProto::SPARSE_TENSOR);
-        *attribute.mutable_sparse_tensor() = sparse;
-        ir::Attributes attributes{{"value", take_attribute(attribute, *context_.files)}};
-        const std::string& name = sparse.values().name();
-        if (const ir::ValueId input = find(name); input && graph_[input].kind == ir::Value::Kind::input)
-            return false;
-        const ir::NodeId id = graph_.add_node(sparse_initializer_op(), {}, 1, std::move(attributes));
-        const ir::ValueId value = graph_[id].outputs[0];
-        graph_[value].name = name;
-        graph_[value].facts.kind = ir::Facts::Kind::other;
-        define(name, value);
+    /// False for one that must stay a node. The constant's `TensorProto` keeps the node's name.
+    bool add_constant_node(const NodeProto& proto, const ir::Attributes& attributes, const Tensor& sparse = {}) {
+        const Tensor tensor = sparse ? sparse : constant_value(attributes);
+        if (!tensor || proto.output(0).empty())
+            return static_cast<bool>(tensor);
+        onnx::TensorProto rest;
+        if (!proto.name().empty())
+            rest.set_name(proto.name());
+        if (proto.has_doc_string())
+            rest.set_doc_string(proto.doc_string());
+        *rest.mutable_metadata_props() = proto.metadata_props();
+        const ir::ValueId value = graph_.add_constant(tensor, proto.output(0));
+        graph_[value].extra = to_extra(rest);
+        graph_[value].encoding = sparse ? Encoding::sparse_node : Encoding::dense;
+        define(proto.output(0), value);
         return true;
     }
 
@@ -252,6 +288,11 @@ class GraphReader {
             fail("a node has no operator");
         ir::Node node{.op = ir::Op(proto.op_type(), proto.domain())};
         try {
+            if (is_sparse_constant(proto)) {
+                add_constant_node(proto, {},
+                                  take_sparse(*proto.mutable_attribute(0)->mutable_sparse_tensor(), *context_.files));
+                return;
+            }
             read_attributes(proto, captured, node);
             add_node(proto, captured, std::move(node));
         } catch (const TypeError& error) {
@@ -306,12 +347,10 @@ class GraphReader {
         node.outputs.resize(outputs);
         if (form != nullptr)
             check_form(node, *form);
-        if (form != nullptr && node.op.is("Constant"))
-            if (Tensor value = constant_value(node.attributes)) {
-                if (!proto.output(0).empty())
-                    define(proto.output(0), graph_.add_constant(std::move(value), proto.output(0)));
-                return;
-            }
+        if (form != nullptr && node.op.is("Constant") && add_constant_node(proto, node.attributes))
+            return;
+        if (node.callee)
+            add_default_bodies(node, captured);
         node.name = proto.name();
         node.extra = rest_of(proto, !node.callee);
         std::vector<ir::ValueId> operands = std::move(node.operands);
@@ -319,20 +358,58 @@ class GraphReader {
         for (int i = 0; i < outputs; ++i)
             if (!proto.output(i).empty()) {
                 graph_[graph_[id].outputs[i]].name = proto.output(i);
+                graph_[graph_[id].outputs[i]].extra = declaration(proto.output(i));
                 define(proto.output(i), graph_[id].outputs[i]);
             }
-        lift_and_infer(id);
+        lift_node(id);
+        if (!replace_irregular(id, proto))
+            infer_node(id);
     }
 
-    void lift_and_infer(ir::NodeId id) {
+    void add_default_bodies(ir::Node& call, const Names& captured) {
+        for (const auto& [name, value] : call.callee->defaults) {
+            const auto* opaque = std::get_if<ir::OpaqueAttribute>(&value);
+            AttributeProto attribute;
+            if (opaque != nullptr && !call.attributes.has(name) &&
+                std::ranges::count(call.bodies, name, &ir::Body::attribute) == 0 &&
+                attribute.ParseFromString(opaque->bytes) && is_body(attribute))
+                call.bodies.push_back({name, read_nested(*attribute.mutable_g(), captured)});
+        }
+    }
+
+    /// Nothing after loading sees a call that passes a graph, or a window with a negative pad.
+    bool replace_irregular(ir::NodeId id, const NodeProto& proto) {
+        const std::uint32_t first = graph_.node_limit();
+        std::vector<ir::ValueId> results;
+        if (graph_[id].callee && !graph_[id].bodies.empty())
+            results = inline_call(graph_, id);
+        else if (const ir::ValueId result = spell_negative_pads(graph_, id))
+            results = {result};
+        else
+            return false;
+        for (ir::NodeId added{first}; added.index < graph_.node_limit(); ++added.index) {
+            if (graph_[added].legacy)
+                lift_node(added);
+            infer_node(added);
+        }
+        for (std::size_t slot = 0; slot < results.size(); ++slot)
+            if (const std::string& name = proto.output(static_cast<int>(slot)); !name.empty())
+                values_[name] = results[slot];
+        return true;
+    }
+
+    void lift_node(ir::NodeId id) {
         const ir::Node& node = graph_[id];
         if (!node.callee)
             lift(graph_, id, context_.opset);
         if (node.legacy && context_.check_legacy)
             context_.check_legacy(node.op);
+    }
+
+    void infer_node(ir::NodeId id) {
         if (context_.in_function) // each call has facts of its own
             return;
-        if (is_opaque(node))
+        if (is_opaque(graph_[id]))
             declare_outputs(id);
         try {
             ops::infer(graph_, id);
@@ -347,8 +424,10 @@ class GraphReader {
         for (const ir::ValueId output : node.outputs) {
             const auto at = declared_.find(graph_[output].name);
             const std::uint64_t identity = graph_.identity(output);
-            graph_[output].facts = read_type(at != declared_.end() ? *at->second : onnx::TypeProto(), identity);
-            graph_[output].facts.identity = identity;
+            ir::Facts& facts = graph_[output].facts;
+            facts = read_type(at != declared_.end() ? at->second->type() : onnx::TypeProto(), identity);
+            facts.shape = credible(graph_, node, facts.shape, identity);
+            facts.identity = identity;
         }
         infer_opaque(graph_, id, node.op.domain().empty() ? context_.opset : context_.model->opset(node.op.domain()));
     }
@@ -360,7 +439,8 @@ class GraphReader {
             if (node.legacy && node.op.is("Dropout") && node.outputs.size() == 2 &&
                 !graph_[node.outputs[1]].is_used()) {
                 graph_[node.outputs[1]].name.clear();
-                lift_and_infer({i});
+                lift_node({i});
+                infer_node({i});
             }
         }
         return std::move(graph_);
@@ -368,8 +448,8 @@ class GraphReader {
 
     static ir::Extra rest_of(const NodeProto& proto, bool with_overload) {
         with_overload &= !proto.overload().empty();
-        if (!with_overload && proto.doc_string().empty() && proto.metadata_props().empty() &&
-            proto.device_configurations().empty())
+        if (!with_overload && !has_remarks(proto.attribute()) && proto.doc_string().empty() &&
+            proto.metadata_props().empty() && proto.device_configurations().empty())
             return nullptr;
         NodeProto rest;
         if (with_overload)
@@ -378,16 +458,19 @@ class GraphReader {
             rest.set_doc_string(proto.doc_string());
         *rest.mutable_metadata_props() = proto.metadata_props();
         *rest.mutable_device_configurations() = proto.device_configurations();
+        copy_remarks(proto.attribute(), *rest.mutable_attribute());
         return to_extra(rest);
     }
 
     /// Inputs remain only in IR version 3, to tell how the constants were listed among them.
-    static ir::Extra rest_of(GraphProto& proto) {
+    ir::Extra rest_of(GraphProto& proto) const {
         proto.clear_name();
         proto.clear_node();
         proto.clear_initializer();
         proto.clear_output();
         proto.clear_value_info();
+        proto.clear_sparse_initializer();
+        save_annotated_constants(graph_, proto);
         return to_extra(proto);
     }
 
@@ -400,7 +483,7 @@ class GraphReader {
     NodeProto scratch_;
     std::pmr::monotonic_buffer_resource arena_;
     std::pmr::unordered_map<std::string, ir::ValueId> values_{&arena_};
-    std::unordered_map<std::string_view, const onnx::TypeProto*> declared_;
+    std::unordered_map<std::string_view, const onnx::ValueInfoProto*> declared_;
     Schedule schedule_;
     std::uint64_t bodies_ = 0;
 };

@@ -13,21 +13,25 @@
 namespace reweave::io {
 namespace {
 
-using Bound = std::map<std::string, std::int64_t, std::less<>>;
+using Bound = NamedSizes;
 
 void bind(Bound& sizes, const std::string& name, std::int64_t size) {
     if (const std::int64_t first = sizes.emplace(name, size).first->second; first != size)
         fail("the dimension ", quote(name), " cannot be both ", first, " and ", size);
 }
 
-void fix_dim(const ir::Graph& graph, const std::string& given, std::int64_t size, Bound& sizes) {
-    if (size < 0)
-        fail("the dimension ", quote(given), " cannot be ", size);
+std::set<std::string> dimension_names(const ir::Graph& graph) {
     std::set<std::string> names;
     for (const ir::ValueId input : graph.inputs())
         for (const ir::Dim& dim : graph[input].facts.shape.dims())
             if (const auto name = dim.name())
                 names.insert(*name);
+    return names;
+}
+
+void fix_dim(const std::set<std::string>& names, const std::string& given, std::int64_t size, Bound& sizes) {
+    if (size < 0)
+        fail("the dimension ", quote(given), " cannot be ", size);
     if (!names.contains(given))
         fail("no input has a dimension ", quote(given), "; ",
              names.empty() ? "none is named, so use --shape" : "the named ones are " + join(names, ", ", quote));
@@ -95,8 +99,9 @@ void fix_sizes(ir::Model& model, const Sizes& given) {
     if (given.shapes.empty() && given.dims.empty())
         return;
     Bound sizes;
+    const std::set<std::string> names = dimension_names(model.graph);
     for (const auto& [name, size] : given.dims)
-        fix_dim(model.graph, name, size, sizes);
+        fix_dim(names, name, size, sizes);
     for (const auto& [name, shape] : given.shapes)
         fix_shape(model.graph, name, shape, sizes);
     for (const ir::ValueId id : model.graph.inputs()) {
@@ -107,8 +112,7 @@ void fix_sizes(ir::Model& model, const Sizes& given) {
                  list_text(input.fallback.shape()));
     }
     infer_with(model, sizes);
-    for (const auto& [name, size] : sizes)
-        declare_size(model.graph, name, size);
+    declare_sizes(model.graph, sizes);
 }
 
 void adopt_shapes(ir::Model& model, std::span<const Tensor> inputs) {

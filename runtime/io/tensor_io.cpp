@@ -93,22 +93,55 @@ Tensor random_tensor(DType type, Tensor::Dims shape, std::uint64_t seed) {
     return Tensor::from_doubles(type, std::move(shape), values);
 }
 
-} // namespace
+struct NamedTensor {
+    std::string name;
+    Tensor tensor;
+};
 
-Tensor load_tensor(const std::string& path) {
+NamedTensor load_named(const std::string& path) {
     const MappedFile file = map_file(path);
+    require_contents(file, path);
     try {
         if (file.bytes.empty())
             fail("the file is empty");
         if (is_npy(file.bytes) || path.ends_with(".npy") || path.ends_with(".npz"))
-            return read_npy(file.bytes);
+            return {{}, read_npy(file.bytes)};
         onnx::TensorProto proto;
         const MappedFile raw{split_tensor(file.bytes, proto), nullptr};
         DataFiles files(path);
-        return take_tensor(proto, files, &raw);
+        return {proto.name(), take_tensor(proto, files, &raw)};
     } catch (const Error& error) {
         fail("cannot read the tensor in ", quote(path), ": ", error.what());
     }
+}
+
+std::set<std::string_view> input_names(const ir::Graph& graph) {
+    std::set<std::string_view> names;
+    for (const ir::ValueId input : graph.inputs())
+        names.insert(graph[input].name);
+    return names;
+}
+
+/// Each `input_<i>.pb` feeds the input that its tensor names, or else the i-th of `inputs`.
+Feeds load_numbered(const ir::Graph& graph, const std::vector<ir::ValueId>& inputs, const std::string& folder) {
+    const std::set<std::string_view> names = input_names(graph);
+    Feeds feeds;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const std::string path = cat(folder, "/input_", i, ".pb");
+        if (real_path(path).empty())
+            continue;
+        const NamedTensor file = load_named(path);
+        const std::string& name = names.contains(file.name) ? file.name : graph[inputs[i]].name;
+        if (!feeds.emplace(name, file.tensor).second)
+            fail(quote(path), " and an earlier file are both for the input ", quote(name));
+    }
+    return feeds;
+}
+
+} // namespace
+
+Tensor load_tensor(const std::string& path) {
+    return load_named(path).tensor;
 }
 
 Feeds load_feeds(const ir::Graph& graph, const std::string& folder) {
@@ -118,20 +151,19 @@ Feeds load_feeds(const ir::Graph& graph, const std::string& folder) {
     std::vector<ir::ValueId> inputs = graph.inputs();
     if (real_path(cat(folder, "/input_", inputs.size() - 1, ".pb")).empty())
         std::ranges::stable_partition(inputs, [&](ir::ValueId input) { return !graph[input].fallback; });
+    for (const ir::ValueId input : inputs)
+        if (graph[input].facts.kind != ir::Facts::Kind::tensor && !graph[input].fallback)
+            fail<Unsupported>("unsupported input ", quote(graph[input].name), ": it is not a tensor");
     Feeds feeds;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-        const ir::Value& input = graph[inputs[i]];
-        if (input.facts.kind != ir::Facts::Kind::tensor && !input.fallback)
-            fail<Unsupported>("unsupported input ", quote(input.name), ": it is not a tensor");
-        const std::string numbered = cat("input_", i, ".pb");
-        if (const std::string path = npy_path(folder, input.name); !path.empty())
-            feeds[input.name] = load_tensor(path);
-        else if (!real_path(cat(folder, '/', numbered)).empty())
-            feeds[input.name] = load_tensor(cat(folder, '/', numbered));
-        else if (!input.fallback)
+    for (const ir::ValueId input : inputs)
+        if (const std::string path = npy_path(folder, graph[input].name); !path.empty())
+            feeds[graph[input].name] = load_tensor(path);
+    if (feeds.size() < inputs.size())
+        feeds.merge(load_numbered(graph, inputs, folder));
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+        if (const ir::Value& input = graph[inputs[i]]; !input.fallback && !feeds.contains(input.name))
             fail("the input ", quote(input.name), " is missing: ", quote(folder), " has neither ",
-                 quote(input.name + ".npy"), " nor ", quote(numbered));
-    }
+                 quote(input.name + ".npy"), " nor ", quote(cat("input_", i, ".pb")), " for it");
     return feeds;
 }
 
@@ -155,8 +187,9 @@ void add_random_feeds(const ir::Graph& graph, Feeds& feeds, std::uint64_t seed) 
 
 std::vector<Tensor> bind_feeds(const ir::Graph& graph, const Feeds& feeds) {
     const auto name_of = [&](ir::ValueId input) -> const std::string& { return graph[input].name; };
+    const std::set<std::string_view> names = input_names(graph);
     for (const auto& entry : feeds)
-        if (std::ranges::find(graph.inputs(), entry.first, name_of) == graph.inputs().end())
+        if (!names.contains(entry.first))
             fail("the model has no input ", quote(entry.first), "; its inputs are ",
                  join(graph.inputs(), ", ", [&](ir::ValueId input) { return quote(name_of(input)); }));
     Sizes sizes;

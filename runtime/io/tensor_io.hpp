@@ -14,7 +14,8 @@ void save_npy(const Tensor& tensor, const std::string& path);
 /// Tensors by the name of the graph input that they feed.
 using Feeds = std::map<std::string, Tensor, std::less<>>;
 
-/// For each input, `<name>.npy` or else `input_<i>.pb`. Only one with a fallback may be missing.
+/// For each input, `<name>.npy` or else the `input_<i>.pb` that has its name or its number. Only one with a fallback
+/// may be missing.
 Feeds load_feeds(const ir::Graph& graph, const std::string& folder);
 /// Adds seeded values for the inputs that have neither a feed nor a fallback.
 void add_random_feeds(const ir::Graph& graph, Feeds& feeds, std::uint64_t seed);

@@ -17,6 +17,8 @@ constexpr std::size_t chunk_size = std::size_t{8} << 20U;
 /// As a deleter, marks an owner whose pages come from a file. Dropping any others would lose data.
 struct FileBacked {
     std::shared_ptr<const void> mapping;
+    std::string path;
+    struct stat status;
     void operator()(const void* /*start*/) { mapping.reset(); }
 };
 
@@ -35,6 +37,16 @@ bool is_aligned(DType type, const MappedFile& data) {
 bool is_regular_file(const std::string& path) {
     struct stat status{};
     return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+/// With its last slash; empty for a bare name.
+std::string folder_of(const std::string& path) {
+    return path.substr(0, path.rfind('/') + 1);
+}
+
+bool is_inside(const std::string& path, const std::string& folder) {
+    const std::string real = real_path(folder + ".");
+    return cat(path, '/').starts_with(real.ends_with('/') ? real : real + '/');
 }
 
 /// Advises on the whole pages within `bytes`. It is only advice, so failure does not matter.
@@ -73,11 +85,33 @@ MappedFile spill(const MappedFile& data) {
 
 } // namespace
 
+void require_contents(const MappedFile& file, const std::string& path) {
+    const std::string_view text(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+    if (text.size() <= 1024 && text.starts_with("version https://git-lfs."))
+        fail(quote(path), " is a Git LFS pointer, not the file itself; `git lfs pull` fetches that");
+}
+
 MappedFile map_weights(const std::string& path) {
     MappedFile file = map_file(path);
-    if (!file.bytes.empty() && misalignment(file.bytes.data(), page_size()) == 0 && is_regular_file(path))
-        file.owner = std::shared_ptr<const void>(file.bytes.data(), FileBacked{file.owner});
+    require_contents(file, path);
+    struct stat status{};
+    if (!file.bytes.empty() && misalignment(file.bytes.data(), page_size()) == 0 &&
+        ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode))
+        file.owner = std::shared_ptr<const void>(file.bytes.data(), FileBacked{file.owner, real_path(path), status});
     return file;
+}
+
+void require_intact(const std::shared_ptr<const void>& owner) {
+    const auto* source = std::get_deleter<FileBacked>(owner);
+    struct stat now{};
+    if (source == nullptr || ::stat(source->path.c_str(), &now) != 0)
+        return;
+    const struct stat& then = source->status;
+    if (now.st_dev == then.st_dev && now.st_ino == then.st_ino &&
+        (now.st_size != then.st_size || now.st_mtim.tv_sec != then.st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != then.st_mtim.tv_nsec))
+        fail(quote(source->path),
+             " has been overwritten since the model was loaded from it, so its weights are lost; load it again");
 }
 
 void release_pages(const MappedFile& data) {
@@ -111,20 +145,23 @@ std::string real_path(const std::string& path) {
 const MappedFile& DataFiles::open(const std::string& location) {
     if (model_path_.empty())
         fail("its external data ", quote(location), " can be read only for a model that is loaded from a file");
-    const std::string folder = model_path_.substr(0, model_path_.rfind('/') + 1);
-    std::string inside = real_path(folder + ".");
-    if (!inside.ends_with('/'))
-        inside += '/';
+    if (const auto known = locations_.find(location); known != locations_.end())
+        return known->second;
+    const std::string folder = folder_of(model_path_), target = real_path(model_path_);
+    const std::string store = target.empty() ? folder : folder_of(target);
     const bool climbs = location.starts_with('/') || cat('/', location, '/').find("/../") != std::string::npos;
-    const std::string path = climbs || location.find('\0') != std::string::npos ? "" : real_path(folder + location);
-    if (climbs || (!path.empty() && !cat(path, '/').starts_with(inside)))
+    std::string path;
+    for (const std::string& start : {folder, store})
+        if (path.empty() && !climbs && location.find('\0') == std::string::npos)
+            path = real_path(start + location);
+    if (climbs || (!path.empty() && !is_inside(path, folder) && !is_inside(path, store)))
         fail("the external data ", quote(location), " is outside the model's folder");
     if (!is_regular_file(path))
         fail("the external data file ", quote(folder + location), " is missing");
     auto at = files_.find(path);
     if (at == files_.end())
         at = files_.emplace(path, map_weights(path)).first;
-    return at->second;
+    return locations_.emplace(location, at->second).first->second;
 }
 
 Tensor DataFiles::read(DType type, Tensor::Dims shape, const std::string& location, std::size_t offset,

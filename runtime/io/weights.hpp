@@ -9,11 +9,17 @@
 
 namespace reweave::io {
 
+/// Throws `Error` if the file is only Git LFS's pointer to its contents.
+void require_contents(const MappedFile& file, const std::string& path);
+
 /// Like `map_file`, but `write_data` and `adopt` may give its pages back to the system.
 MappedFile map_weights(const std::string& path);
 
 /// A tensor of `data`, which it shares if that is large, aligned and has an owner, or else copies.
 Tensor adopt(DType type, Tensor::Dims shape, const MappedFile& data);
+
+/// Throws `Error` if `owner` maps a file that has been written to since. Replacing it by another does no harm.
+void require_intact(const std::shared_ptr<const void>& owner);
 
 /// Gives back the pages of `data`, if it is mapped. They are read again when touched.
 void release_pages(const MappedFile& data);
@@ -30,7 +36,8 @@ class DataFiles {
     /// With no path, as for a model in memory, all external data is refused.
     explicit DataFiles(std::string model_path = {}) : model_path_(std::move(model_path)) {}
 
-    /// Throws `Error` if the file is outside the model's folder, or too short.
+    /// Throws `Error` if the file is too short, or in neither the model's folder nor, if the model is a
+    /// link, that of its target. A download cache links both files into one store.
     Tensor read(DType type, Tensor::Dims shape, const std::string& location, std::size_t offset, std::size_t length);
     /// The real paths of the files read so far.
     [[nodiscard]] std::vector<std::string> paths() const;
@@ -39,7 +46,8 @@ class DataFiles {
     const MappedFile& open(const std::string& location);
 
     std::string model_path_;
-    std::map<std::string, MappedFile> files_;
+    /// By real path, and by location.
+    std::map<std::string, MappedFile> files_, locations_;
     std::size_t misaligned_bytes_ = 0;
 };
 

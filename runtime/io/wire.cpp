@@ -118,6 +118,12 @@ void append_node(Pieces& graph, const onnx::NodeProto& node) {
     append_message(out, node);
 }
 
+void append_value_info(Pieces& graph, const onnx::ValueInfoProto& info) {
+    std::string& out = open_end(graph);
+    append_header(out, onnx::GraphProto::kValueInfoFieldNumber, info.ByteSizeLong());
+    append_message(out, info);
+}
+
 void append_initializer(Pieces& graph, const onnx::TensorProto& head, const Tensor& data) {
     const std::size_t size = data ? data.bytes().size() : 0;
     std::string fields;

@@ -36,6 +36,7 @@ using Pieces = std::vector<Piece>;
 std::size_t size_of(const Pieces& pieces);
 /// Appends a node to the pieces of a graph.
 void append_node(Pieces& graph, const onnx::NodeProto& node);
+void append_value_info(Pieces& graph, const onnx::ValueInfoProto& info);
 /// Appends an initializer, with `data` as its `raw_data` if that is set.
 void append_initializer(Pieces& graph, const onnx::TensorProto& head, const Tensor& data);
 /// The pieces of the whole model. Throws `Error` if they are more than protobuf can read.

@@ -1,8 +1,12 @@
 #include "io/write.hpp"
 
+#include "io/agreement.hpp"
+#include "io/declarations.hpp"
 #include "io/forms.hpp"
+#include "io/libonnx.hpp"
 #include "io/names.hpp"
 #include "io/opset.hpp"
+#include "io/references.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -15,11 +19,23 @@ using onnx::AttributeProto;
 using onnx::GraphProto;
 using onnx::NodeProto;
 using onnx::TensorProto;
+using Encoding = ir::Value::Encoding;
+
+/// Shape inference reads such lists, as the sizes of a Split, and cannot read external data.
+bool may_be_sizes(const Tensor& tensor) {
+    return (tensor.dtype() == DType::i64 || tensor.dtype() == DType::i32) && tensor.rank() <= 1 &&
+           tensor.bytes().size() <= std::size_t{1} << 20U;
+}
 
 /// What all the graphs of one model share.
 struct Shared {
     std::int64_t opset;
     ExternalData* external;
+    Typed typed;
+    /// Whether inferred sizes may be declared; see agreement.hpp.
+    bool declares_sizes;
+    bool keeps_training;
+    InnerTypes inner_types;
     /// The domains used since this was last cleared.
     std::set<std::string> domains;
     /// The functions to write, and the overload that tells each from the others of its name.
@@ -41,7 +57,7 @@ struct Shared {
     /// Makes `proto` refer to external data, if the tensor belongs there.
     bool store_outside(const Tensor& tensor, TensorProto& proto) const {
         const std::size_t size = tensor.bytes().size();
-        if (external == nullptr || size < 1024 || tensor.dtype() == DType::string)
+        if (external == nullptr || size < 1024 || tensor.dtype() == DType::string || may_be_sizes(tensor))
             return false;
         const std::size_t alignment = size >= 65536 ? 4096 : 64; // runtimes map large tensors by page
         const std::size_t padding = (alignment - external->size % alignment) % alignment;
@@ -107,6 +123,7 @@ class GraphWriter {
         std::string_view name;
         Tensor tensor;
         ir::Extra extra;
+        Encoding encoding = Encoding::dense;
     };
 
     void write() {
@@ -116,15 +133,18 @@ class GraphWriter {
             onnx::ValueInfoProto& info = *proto_.add_input();
             from_extra(graph_[input].extra, info);
             info.set_name(name(input));
-            declare(graph_[input].facts, owner_ != nullptr ? End::body_input : End::input, info);
+            if (!is_function())
+                declare(graph_[input].facts, owner_ != nullptr ? End::body_input : End::input, info);
         }
         for (const ir::NodeId id : graph_.order())
             write_node(id);
         for (std::size_t i = 0; i < graph_.outputs().size(); ++i)
             write_output(graph_.outputs()[i], scope_.outputs[i]);
-        for (const ir::ValueId input : graph_.inputs())
-            if (graph_[input].fallback)
-                write_initializer({input.index, name(input), graph_[input].fallback, nullptr});
+        if (!proto_.quantization_annotation().empty() || !proto_.initializer().empty())
+            write_references();
+        for (const ir::ValueId id : graph_.inputs())
+            if (const ir::Value& input = graph_[id]; input.fallback)
+                write_initializer({id.index, name(id), input.fallback, input.fallback_extra, input.encoding});
         std::ranges::stable_sort(constants_, {}, &Constant::order);
         for (const Constant& constant : constants_) {
             write_initializer(constant);
@@ -136,33 +156,43 @@ class GraphWriter {
         }
     }
 
+    [[nodiscard]] bool is_function() const { return in_function_ && owner_ == nullptr; }
+
+    void write_references() {
+        std::unordered_map<std::string_view, Tensor> written;
+        for (ir::ValueId id{0}; id.index < graph_.value_limit(); ++id.index)
+            if (!scope_.values[id.index].empty() && (graph_[id].kind != ir::Value::Kind::constant || wanted_[id.index]))
+                written.emplace(scope_.values[id.index], graph_[id].facts.constant);
+        restore_references(proto_, written, shared_.keeps_training, [&](const std::string& stem, const Tensor& tensor) {
+            const std::string_view text = names_.fresh(stem);
+            add_constant({ir::ValueId::none, text, tensor, nullptr}, false);
+            return text;
+        });
+    }
+
     std::string_view name(ir::ValueId id) {
         const ir::Value& value = graph_[id];
         if (value.kind == ir::Value::Kind::capture)
-            return parent_->name(outer_value(id));
+            return parent_->name(outer_values_.at(id.index));
         const std::string_view text = names_.of(graph_, scope_, id);
         if (value.kind == ir::Value::Kind::constant && !wanted_[id.index]) {
             wanted_[id.index] = true;
             if (!value.facts.constant)
                 fail<InternalError>("the constant ", quote(text), " is used, but has no value");
             // Runtimes expect a node behind each output of a body.
-            add_constant({id.index, text, value.facts.constant, value.extra}, owner_ != nullptr && value.is_output());
+            add_constant({id.index, text, value.facts.constant, value.extra, value.encoding},
+                         owner_ != nullptr && value.is_output());
         }
         return text;
     }
 
-    ir::ValueId outer_value(ir::ValueId capture) {
-        const auto& captures = graph_.captures(); // added in the order of their ids
-        return owner_->captures()[std::ranges::lower_bound(captures, capture) - captures.begin()];
-    }
-
     void add_constant(Constant constant, bool as_node) {
-        if (as_node || in_function_) {
-            NodeProto node;
-            node.set_op_type("Constant");
-            node.add_output(constant.name);
-            add_attribute(node, "value", constant.tensor);
-            emit(node);
+        if (as_node && !in_function_ && shared_.opset < 9 && !is_float(constant.tensor.dtype())) {
+            const std::string_view text = std::exchange(constant.name, names_.fresh("constant"));
+            emit("Identity", {constant.name}, text); // a Constant node had only floats then
+            add_constant(std::move(constant), false);
+        } else if (as_node || in_function_ || constant.encoding == Encoding::sparse_node) {
+            write_constant_node(constant);
         } else if (lists_constants_ && parent_ != nullptr) { // a body's inputs are not ours to extend
             constant.order = ir::ValueId::none;
             parent_->add_constant(std::move(constant), false);
@@ -171,12 +201,40 @@ class GraphWriter {
         }
     }
 
+    void write_constant_node(const Constant& constant) {
+        TensorProto rest;
+        from_extra(constant.extra, rest);
+        NodeProto node;
+        node.set_op_type("Constant");
+        node.add_output(constant.name);
+        if (!rest.name().empty())
+            node.set_name(node_names_.fresh(rest.name()));
+        if (rest.has_doc_string())
+            node.set_doc_string(rest.doc_string());
+        node.mutable_metadata_props()->Swap(rest.mutable_metadata_props());
+        AttributeProto& value = *node.add_attribute();
+        const bool is_dense = constant.encoding == Encoding::dense || shared_.opset < 11;
+        value.set_name(is_dense ? "value" : "sparse_value");
+        value.set_type(is_dense ? AttributeProto::TENSOR : AttributeProto::SPARSE_TENSOR);
+        if (is_dense)
+            shared_.store(constant.tensor, *value.mutable_t());
+        else
+            write_sparse(constant.tensor, *value.mutable_sparse_tensor());
+        emit(node);
+    }
+
     void write_initializer(const Constant& constant) {
         shared_.has_initializers = true;
         TensorProto head;
         from_extra(constant.extra, head);
         head.set_name(constant.name);
         const Tensor& tensor = constant.tensor;
+        if (constant.encoding != Encoding::dense) {
+            onnx::SparseTensorProto& sparse = *proto_.add_sparse_initializer();
+            *sparse.mutable_values() = std::move(head);
+            write_sparse(tensor, sparse);
+            return;
+        }
         if (stream_ == nullptr || tensor.dtype() == DType::string || tensor.bytes().size() < 65536) {
             shared_.store(tensor, head);
         } else if (!shared_.store_outside(tensor, head)) {
@@ -198,26 +256,23 @@ class GraphWriter {
             *proto_.add_node() = std::move(node);
     }
 
-    void add_attribute(NodeProto& node, const std::string& key, const ir::Attribute& value) const {
-        AttributeProto& attribute = *node.add_attribute();
-        const auto* tensor = std::get_if<Tensor>(&value);
-        if (tensor == nullptr) {
-            write_attribute(key, value, attribute);
-            return;
-        }
-        attribute.set_name(key);
-        attribute.set_type(AttributeProto::TENSOR);
-        shared_.store(*tensor, *attribute.mutable_t());
+    void emit(std::string_view op, std::initializer_list<std::string_view> inputs, std::string_view output) {
+        NodeProto node;
+        node.set_op_type(op);
+        for (const std::string_view input : inputs)
+            node.add_input(input);
+        node.add_output(output);
+        emit(node);
     }
 
     void write_node(ir::NodeId id) {
         const ir::Node& node = graph_[id];
-        if (node.op == sparse_op_) {
-            write_sparse(node);
-            return;
-        }
         NodeProto& proto = scratch_;
         from_extra(node.extra, proto);
+        AttributeProtos remarks;
+        remarks.Swap(proto.mutable_attribute());
+        if (node.callee || node.op.domain().empty()) // the rest may come from a node that it replaced
+            proto.clear_overload();
         if (needs_lowering(node, shared_.opset)) {
             write_old_form(id, proto);
         } else {
@@ -225,8 +280,7 @@ class GraphWriter {
             for (const ir::ValueId input : node.inputs())
                 proto.add_input(input ? name(input) : "");
         }
-        if (!node.name.empty()) // ONNX Runtime refuses two nodes of one name
-            proto.set_name(node_names_.claim(node.name) ? node.name : node_names_.fresh(node.name));
+        set_name(node.name, proto);
         if (node.callee && !shared_.add(*node.callee).empty())
             proto.set_overload(shared_.add(*node.callee));
         for (const ir::Body& body : node.bodies) {
@@ -238,18 +292,28 @@ class GraphWriter {
             inner.owner_ = &node;
             inner.in_function_ = in_function_;
             inner.lists_constants_ = lists_constants_;
+            for (std::size_t i = 0; i < node.capture_count; ++i)
+                inner.outer_values_.emplace(body.graph.captures()[i].index, node.captures()[i]);
             inner.write();
         }
         write_results(node, proto);
+        restore_remarks(remarks, *proto.mutable_attribute());
+        drop_stale_sharding(proto);
         emit(proto);
     }
 
-    void write_operator(ir::Op op, const ir::Attributes& attributes, NodeProto& proto) const {
+    /// ONNX Runtime refuses two nodes of one name.
+    void set_name(const std::string& wanted, NodeProto& proto) {
+        if (!wanted.empty())
+            proto.set_name(node_names_.claim(wanted) ? wanted : node_names_.fresh(wanted));
+    }
+
+    static void write_operator(ir::Op op, const ir::Attributes& attributes, NodeProto& proto) {
         proto.set_op_type(op.name());
         if (!op.domain().empty())
             proto.set_domain(op.domain());
         for (const auto& [key, value] : attributes)
-            add_attribute(proto, key, value);
+            write_attribute(key, value, *proto.add_attribute());
     }
 
     void write_old_form(ir::NodeId id, NodeProto& proto) {
@@ -276,13 +340,8 @@ class GraphWriter {
                 parameter != nullptr ? parameter->arity == schema::Parameter::Arity::optional : node.outputs.size() > 1;
             const bool left_out = is_optional && value.name.empty() && !value.is_used();
             proto.add_output(left_out ? "" : name(node.outputs[slot]));
-            // Nothing else could tell a reader what an unknown operator gives.
-            if (onnx::TypeProto type; form == nullptr && !node.callee && !in_function_ && !left_out &&
-                                      !value.is_output() && write_type(value.facts, type)) {
-                onnx::ValueInfoProto& info = *proto_.add_value_info();
-                info.set_name(proto.output(static_cast<int>(slot)));
-                *info.mutable_type() = std::move(type);
-            }
+            if (!left_out && !value.is_output())
+                write_inner_type(value, proto.output(static_cast<int>(slot)), is_opaque(node));
         }
         // The number of a BatchNormalization's outputs tells its mode.
         while (form != nullptr && proto.output_size() > 1 && proto.output().rbegin()->empty() &&
@@ -290,28 +349,64 @@ class GraphWriter {
             proto.mutable_output()->RemoveLast();
     }
 
-    void write_sparse(const ir::Node& node) {
-        AttributeProto attribute;
-        write_attribute("value", *node.attributes.find("value"), attribute);
-        attribute.mutable_sparse_tensor()->mutable_values()->set_name(name(node.outputs[0]));
-        *proto_.add_sparse_initializer() = attribute.sparse_tensor();
+    /// Nothing else could tell a reader what an unknown operator gives, so there the file's word stands.
+    void write_inner_type(const ir::Value& value, const std::string& text, bool is_unknown) {
+        const bool is_shaped = value.facts.kind == ir::Facts::Kind::tensor && value.facts.shape.has_rank();
+        const bool is_wanted = is_unknown || (is_shaped && shared_.typed == Typed::all && shared_.declares_sizes);
+        if (!value.extra && (!is_wanted || in_function_))
+            return;
+        onnx::ValueInfoProto& info = scratch_info_;
+        from_extra(value.extra, info);
+        info.set_name(text);
+        if (is_unknown && !in_function_)
+            declare(declarable(value.facts), End::output, info);
+        else if (!in_function_)
+            shared_.inner_types.declare(declarable(value.facts), info);
+        if (!info.has_type())
+            return;
+        if (stream_ != nullptr)
+            append_value_info(*stream_, info);
+        else
+            *proto_.add_value_info() = info;
+    }
+
+    [[nodiscard]] ir::Facts declarable(const ir::Facts& facts) const {
+        return shared_.declares_sizes || facts.constant ? facts : without_numbers(facts);
+    }
+
+    /// Identity takes a sequence from opset 14, and an optional from 16.
+    void write_copy(ir::ValueId value, std::string_view source, std::string_view text) {
+        const ir::Facts& facts = graph_[value].facts;
+        const ir::Node* producer = graph_.producer(value);
+        if (shared_.opset < 14 && facts.kind == ir::Facts::Kind::sequence) {
+            if (facts.dtype == DType::undefined)
+                fail("opset ", shared_.opset, " cannot copy the sequence ", quote(source), "; it needs opset 14");
+            const std::string_view item = names_.fresh("constant"), longer = names_.fresh("sequence");
+            add_constant({ir::ValueId::none, item, Tensor::borrow(facts.dtype, {0}, {}, nullptr), nullptr}, false);
+            emit("SequenceInsert", {source, item}, longer);
+            emit("SequenceErase", {longer}, text);
+        } else if (shared_.opset < 16 && producer != nullptr && producer->op.is("Optional")) {
+            NodeProto again;
+            write_operator(producer->op, producer->attributes, again);
+            if (producer->input(0))
+                again.add_input(name(producer->input(0)));
+            again.add_output(text);
+            emit(again);
+        } else {
+            emit("Identity", {source}, text);
+        }
     }
 
     void write_output(const ir::Graph::Output& output, std::string_view text) {
         const std::string_view source = name(output.value);
-        if (source != text && copied_.claim(text)) {
-            NodeProto identity;
-            identity.set_op_type("Identity");
-            identity.add_input(source);
-            identity.add_output(text);
-            emit(identity);
-        }
+        if (source != text && copied_.claim(text))
+            write_copy(output.value, source, text);
         onnx::ValueInfoProto& info = *proto_.add_output();
         from_extra(output.extra, info);
         info.set_name(text);
         const ir::Facts& facts = graph_[output.value].facts;
         if (!in_function_)
-            declare(facts, owner_ != nullptr ? End::body_output : End::output, info);
+            declare(declarable(facts), owner_ != nullptr ? End::body_output : End::output, info);
         if (stream_ != nullptr && !output.extra && !info.has_type())
             fail("the type of the output ", quote(text), " is not known, and ONNX requires it");
     }
@@ -325,12 +420,14 @@ class GraphWriter {
     /// Of a body: the writer of the graph around it, and its node there.
     GraphWriter* parent_ = nullptr;
     const ir::Node* owner_ = nullptr;
+    /// By the id of each capture.
+    std::unordered_map<std::uint32_t, ir::ValueId> outer_values_;
     bool in_function_ = false, lists_constants_ = false;
     std::vector<bool> wanted_;
     std::vector<Constant> constants_;
     UniqueNames node_names_, copied_;
     NodeProto scratch_;
-    ir::Op sparse_op_ = sparse_initializer_op();
+    onnx::ValueInfoProto scratch_info_;
 };
 
 void write_function(const ir::Function& function, Shared& shared, onnx::FunctionProto& proto) {
@@ -341,8 +438,11 @@ void write_function(const ir::Function& function, Shared& shared, onnx::Function
         proto.set_overload(overload);
     for (const std::string& name : function.required)
         proto.add_attribute(name);
+    AttributeProtos remarks;
+    remarks.Swap(proto.mutable_attribute_proto());
     for (const auto& [name, value] : function.defaults)
         write_attribute(name, value, *proto.add_attribute_proto());
+    restore_remarks(remarks, *proto.mutable_attribute_proto());
     Names names(function.body, false);
     GraphProto body;
     GraphWriter(function.body, shared, names, body, nullptr).write_function();
@@ -351,6 +451,11 @@ void write_function(const ir::Function& function, Shared& shared, onnx::Function
     for (const auto& output : body.output())
         proto.add_output(output.name());
     proto.mutable_node()->Swap(body.mutable_node());
+    std::set<std::string_view> declared;
+    for (const auto* list : {&body.input(), &body.value_info(), &body.output()})
+        for (const onnx::ValueInfoProto& info : *list)
+            if (info.has_type() && declared.insert(info.name()).second)
+                *proto.add_value_info() = info;
 }
 
 void add_import(google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports, const ir::Opset& opset) {
@@ -379,10 +484,17 @@ std::int64_t ir_version_needed(const onnx::ModelProto& model, bool has_unlisted_
 
 } // namespace
 
-Pieces write_model(const ir::Model& model, ExternalData* external) {
+Pieces write_model(const ir::Model& model, ExternalData* external, Typed typed) {
     ir::Model imports;
     imports.opsets = model.opsets;
-    Shared shared{.opset = model.opset() != 0 ? model.opset() : schema::newest_opset(), .external = external};
+    onnx::ModelProto proto;
+    from_extra(model.extra, proto);
+    const std::int64_t standard = model.opset() != 0 ? model.opset() : usual_opset(model.ir_version);
+    Shared shared{.opset = standard,
+                  .external = external,
+                  .typed = typed,
+                  .declares_sizes = library_agrees(model.graph, standard),
+                  .keeps_training = keeps_training(model.graph, proto)};
     const auto version_of = [&](const std::string& domain) {
         if (imports.opset(domain) == 0)
             imports.set_opset(domain, domain.empty() ? shared.opset : 1);
@@ -401,9 +513,9 @@ Pieces write_model(const ir::Model& model, ExternalData* external) {
     for (const std::string& domain : shared.domains)
         version_of(domain);
 
-    onnx::ModelProto proto;
-    from_extra(model.extra, proto);
     proto.clear_graph();
+    if (!shared.keeps_training)
+        proto.clear_training_info();
     for (std::size_t i = 0; i < shared.functions.size(); ++i) { // writing one may add its callees
         shared.domains.clear();
         onnx::FunctionProto& function = *proto.add_functions();

@@ -1,5 +1,6 @@
 #include "optimize/optimize.hpp"
 
+#include "io/io.hpp"
 #include "laws/search.hpp"
 #include "optimize/layout.hpp"
 #include "rewrite/engine.hpp"
@@ -41,6 +42,7 @@ std::size_t saved_nodes(const ir::Graph& graph) {
 
 Report optimize(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options) {
     rewriting::check_options(sets, options);
+    io::require_intact(model);
     Report report;
     report.nodes_before = saved_nodes(model.graph);
     const Stopwatch watch;

@@ -12,7 +12,7 @@ class Editor {
     [[nodiscard]] ir::Graph& graph() const { return graph_; }
 
     /// Each use of a root by a node from before `start`, and as an output, becomes one of its result.
-    /// A result made since `start` takes its root's name.
+    /// A result made since `start` takes its root's name, and new nodes the names and metadata of those that go.
     void replace(std::span<const ir::ValueId> roots, std::span<const ir::ValueId> results, ir::Graph::Checkpoint start);
     void set_operand(ir::NodeId node, std::size_t operand, ir::ValueId value);
     void prune_captures(ir::NodeId node);
@@ -24,6 +24,9 @@ class Editor {
 
   private:
     void inherit_name(ir::ValueId root, ir::ValueId result, ir::Graph::Checkpoint start);
+    /// The nearest nodes from before `start` that a root is computed from, if they may have anything to pass on.
+    [[nodiscard]] std::vector<ir::NodeId> donors(ir::ValueId root, ir::Graph::Checkpoint start) const;
+    void inherit_labels(std::span<const ir::NodeId> donors, ir::ValueId result, ir::Graph::Checkpoint start);
     /// Drops the values in `doubtful_` that are unused, and all that only they used.
     void collect();
 

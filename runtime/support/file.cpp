@@ -3,10 +3,13 @@
 #include "support/text.hpp"
 
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <fcntl.h>
+#include <mutex>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <system_error>
@@ -51,6 +54,46 @@ class Reader {
     int descriptor_;
 };
 
+/// Puts off the signals that would end the process. Those that it handles or ignores are left alone.
+class HeldSignals {
+  public:
+    HeldSignals() {
+        const std::scoped_lock guard(lock);
+        if (holders++ == 0)
+            swap_handler(SIG_DFL, note);
+    }
+    ~HeldSignals() {
+        const std::scoped_lock guard(lock);
+        if (--holders > 0)
+            return;
+        swap_handler(note, SIG_DFL);
+        if (const int number = pending.exchange(0))
+            ::kill(::getpid(), number);
+    }
+    HeldSignals(const HeldSignals&) = delete;
+    HeldSignals& operator=(const HeldSignals&) = delete;
+
+    static bool any_pending() { return pending != 0; }
+
+  private:
+    static void note(int number) { pending = number; }
+
+    static void swap_handler(void (*from)(int), void (*to)(int)) {
+        for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+            struct sigaction action{};
+            if (::sigaction(number, nullptr, &action) == 0 && action.sa_handler == from) {
+                action.sa_handler = to;
+                ::sigaction(number, &action, nullptr);
+            }
+        }
+    }
+
+    // Dispositions belong to the process, so this state does too.
+    static inline std::mutex lock;
+    static inline int holders = 0;
+    static inline std::atomic<int> pending = 0;
+};
+
 } // namespace
 
 std::string read_file(const std::string& path, std::size_t limit) {
@@ -78,6 +121,7 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(path_
     if (exists && !S_ISREG(old.st_mode)) { // renaming would replace the device or pipe itself
         descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
     } else {
+        signals_ = std::make_shared<const HeldSignals>();
         // Write through a symbolic link, not over it.
         const std::unique_ptr<char, void (*)(void*)> real(::realpath(path_.c_str(), nullptr), std::free);
         if (real)
@@ -105,6 +149,8 @@ AtomicFile::~AtomicFile() {
 void AtomicFile::write(std::span<const std::byte> bytes) {
     size_ += bytes.size();
     while (!bytes.empty()) {
+        if (HeldSignals::any_pending())
+            fail_on("write", path_, EINTR);
         const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
         if (count >= 0)
             bytes = bytes.subspan(static_cast<std::size_t>(count));

@@ -21,6 +21,8 @@ struct MappedFile {
 MappedFile map_file(const std::string& path);
 
 /// A file that appears whole at `commit`, or not at all. Until then an old one stays as it was.
+/// While one lives, a SIGINT, SIGTERM or SIGHUP that would end the process makes `write` throw, and
+/// ends it once the last is destroyed. So no temporary file is left, and commits in a row all happen.
 class AtomicFile {
   public:
     explicit AtomicFile(std::string path);
@@ -34,6 +36,7 @@ class AtomicFile {
     void commit();
 
   private:
+    std::shared_ptr<const void> signals_;
     std::string path_, target_, temporary_;
     int descriptor_ = -1;
     std::size_t size_ = 0;

@@ -79,6 +79,13 @@ std::vector<Tensor> run(const ir::Graph& graph, const io::Feeds& feeds, const op
     return ops::evaluate(graph, io::bind_feeds(graph, own), observe);
 }
 
+std::map<std::string_view, std::size_t> output_places(const ir::Graph& graph) {
+    std::map<std::string_view, std::size_t> places;
+    for (std::size_t i = 0; i < graph.outputs().size(); ++i)
+        places.emplace(graph.outputs()[i].name, i);
+    return places;
+}
+
 io::Feeds random_feeds(const ir::Graph& leader, const ir::Graph& follower) {
     io::Feeds feeds;
     io::add_random_feeds(leader, feeds, 0);
@@ -139,17 +146,16 @@ Comparison compare_models(const ir::Model& a, const io::Feeds& a_feeds, const ir
         shared.erase(at);
     });
 
-    const auto place = [](const ir::Graph& graph, const std::string& name) -> std::size_t {
-        return std::ranges::find(graph.outputs(), name, &ir::Graph::Output::name) - graph.outputs().begin();
-    };
+    const auto first_places = output_places(first), second_places = output_places(second);
     for (std::size_t i = 0; i < expected.size(); ++i) {
         const std::string& name = first.outputs()[i].name;
-        const std::size_t other = place(second, name);
-        comparison.outputs.push_back(other < actual.size() ? measure(name, expected[i], actual[other], tolerance)
-                                                           : mismatched(name, "only the first model has it"));
+        const auto other = second_places.find(name);
+        comparison.outputs.push_back(other != second_places.end()
+                                         ? measure(name, expected[i], actual[other->second], tolerance)
+                                         : mismatched(name, "only the first model has it"));
     }
     for (const ir::Graph::Output& output : second.outputs())
-        if (place(first, output.name) == expected.size())
+        if (!first_places.contains(output.name))
             comparison.outputs.push_back(mismatched(output.name, "only the second model has it"));
     if (comparison.agrees()) {
         comparison.first.reset();

@@ -1,7 +1,7 @@
 #include "tools/convert/audit.hpp"
 
-#include "graph/model.hpp"
-#include "ops/infer.hpp"
+#include "io/inlining.hpp"
+#include "ops/float8.hpp"
 #include "ops/traits.hpp"
 #include "support/text.hpp"
 
@@ -31,8 +31,12 @@ constexpr std::array<Form, 8> forms{{{"Conv", true, 1},
                                      {"MatMulInteger", false, 1},
                                      {"QLinearMatMul", false, 3}}};
 
-bool is_byte(DType type) {
-    return type == DType::i8 || type == DType::u8;
+/// The type that Tensor Cores multiply two such operands in, if it is one of 8 bits.
+std::optional<DType> narrow_type(DType a, DType b) {
+    const auto is_byte = [](DType type) { return type == DType::i8 || type == DType::u8; };
+    if (is_byte(a) && is_byte(b))
+        return DType::i8;
+    return ops::is_float8(a) && ops::is_float8(b) ? std::optional(a) : std::nullopt;
 }
 
 /// Whether an input is transposed from channels-last before a convolution, as after `--nhwc-inputs`.
@@ -80,14 +84,15 @@ class Inspection {
     void miss(std::string reason, std::string fix) { result_.misses.push_back({std::move(reason), std::move(fix)}); }
 
     void check_type() {
-        const DType type = is_byte(stored_type(x_)) && is_byte(stored_type(w_)) ? DType::i8 : graph_[x_].facts.dtype;
-        result_.dtype = type;
-        if (type != DType::f16 && type != DType::i8)
+        const std::optional<DType> narrow = narrow_type(stored_type(x_), stored_type(w_));
+        const DType type = result_.dtype = narrow.value_or(graph_[x_].facts.dtype);
+        is_narrow_ = narrow.has_value();
+        if (type != DType::f16 && type != DType::bf16 && !is_narrow_)
             miss(cat("computes in ", type), type == DType::f32 ? "--fp16" : "");
     }
 
     void check_size(std::string_view what, const ir::Dim& size, bool can_pad) {
-        const std::int64_t multiple = result_.dtype == DType::i8 ? 16 : 8;
+        const std::int64_t multiple = is_narrow_ ? 16 : 8;
         if (!size.is_known() && !exact_div(size, multiple))
             advice_.insert(cat("Sizes that are open are taken to be ready: feed multiples of ", multiple, '.'));
         else if (size.is_known() && size.value() % multiple != 0)
@@ -113,8 +118,6 @@ class Inspection {
             check_size(cat("output channels", each), transposed ? filter[1] : first, can_pad && groups == 1);
         }
         check_strides(filter);
-        if (!has_channels_last_input(graph_))
-            advice_.emplace("Convolutions run fastest channels-last; --nhwc-inputs feeds images that way.");
     }
 
     void check_strides(const ir::Shape& filter) {
@@ -150,23 +153,15 @@ class Inspection {
     ValueId x_, w_;
     std::set<std::string>& advice_;
     AuditedNode result_;
+    bool is_narrow_ = false;
 };
 
-/// The body of a call, with the facts of its operands.
-ir::Graph called_body(const ir::Graph& graph, const ir::Node& call) {
-    ir::Graph body = ir::instantiate(*call.callee, call.attributes);
-    for (std::size_t i = 0; i < body.inputs().size(); ++i)
-        if (call.input(i))
-            body[body.inputs()[i]].facts = graph[call.input(i)].facts;
-    ops::infer(body);
-    return body;
-}
-
 void audit_graph(const ir::Graph& graph, Audit& audit, std::set<std::string>& advice) {
+    bool convolves = false;
     for (const NodeId id : graph.order()) {
         const ir::Node& node = graph[id];
         if (node.callee)
-            audit_graph(called_body(graph, node), audit, advice);
+            audit_graph(io::called_body(graph, node), audit, advice);
         for (const ir::Body& body : node.bodies)
             audit_graph(body.graph, audit, advice);
         // Runtimes fuse quantisation into the nodes around it.
@@ -181,7 +176,10 @@ void audit_graph(const ir::Graph& graph, Audit& audit, std::set<std::string>& ad
             continue;
         const AuditedNode& audited = audit.nodes.emplace_back(Inspection(graph, id, *form, advice).result());
         audit.ready_flops += audited.misses.empty() ? audited.flops : 0;
+        convolves |= form->is_convolution;
     }
+    if (convolves && !has_channels_last_input(graph))
+        advice.emplace("Convolutions run fastest channels-last; --nhwc-inputs feeds images that way.");
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 // those lose precision. Padding precedes calibration, which measures the values that will be quantised.
 #include "tools/convert/convert.hpp"
 
+#include "io/io.hpp"
 #include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/infer.hpp"
@@ -97,7 +98,7 @@ std::vector<std::string> move_channels_last(ir::Graph& graph) {
         const ir::Shape shape = graph[input].facts.shape;
         const std::vector<ir::Use> uses = graph[input].uses;
         graph[input].facts.shape = std::vector{shape[0], shape[2], shape[3], shape[1]};
-        graph[input].extra = nullptr;
+        graph[input].extra = io::with_axes_moved(graph[input].extra, {0, 2, 3, 1});
         const NodeId back = graph.add_node(ir::Op("Transpose"), {input}, 1, {{"perm", ir::Ints{0, 3, 1, 2}}}, 0);
         ops::infer(graph, back);
         for (const ir::Use use : uses)

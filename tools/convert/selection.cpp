@@ -44,21 +44,22 @@ bool has_name(const ir::Graph& graph, NodeId id, const std::string& word) {
                              }));
 }
 
-/// The first results at or below those of `start` that are among `survivors`.
-void add_heirs(const ir::Graph& graph, NodeId start, const NameSet& survivors, NameSet& heirs) {
+/// The first results at or below those of `start` that are among `survivors`. Nodes in `seen` have given theirs.
+void add_heirs(const ir::Graph& graph, NodeId start, const NameSet& survivors, std::set<const ir::Node*>& seen,
+               NameSet& heirs) {
     std::vector<NodeId> pending{start};
-    std::set<NodeId> seen;
     while (!pending.empty()) {
         const ir::Node& node = graph[pending.back()];
         pending.pop_back();
+        if (!seen.insert(&node).second)
+            continue;
         for (const ValueId output : node.outputs) {
             if (survivors.contains(graph[output].name)) {
                 heirs.insert(graph[output].name);
                 continue;
             }
             for (const ir::Use use : graph[output].uses)
-                if (seen.insert(use.node).second)
-                    pending.push_back(use.node);
+                pending.push_back(use.node);
         }
     }
 }
@@ -120,6 +121,7 @@ void name_results(ir::Graph& graph) {
 NameSet kept_values(const ir::Graph& before, const ir::Graph& after, std::span<const std::string> words) {
     NameSet survivors;
     NameSet kept;
+    std::set<const ir::Node*> seen;
     for_each_node(after, [&](const ir::Graph& graph, NodeId id) { add_results(graph, id, survivors); });
     for (const std::string& word : words) {
         bool found = false;
@@ -133,7 +135,7 @@ NameSet kept_values(const ir::Graph& before, const ir::Graph& after, std::span<c
             if (graph[id].op.name() != word && !has_name(graph, id, word))
                 return;
             found = true;
-            add_heirs(graph, id, survivors, kept);
+            add_heirs(graph, id, survivors, seen, kept);
         });
         if (!found)
             fail("cannot keep ", quote(word), ": the model has no operator, node or result of that name");

@@ -1,11 +1,12 @@
 #include "graph/names.hpp"
+#include "io/libonnx.hpp"
 #include "ops/infer.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
+#include "tools/edit/detach.hpp"
 #include "tools/edit/edit.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 #include <utility>
@@ -15,6 +16,7 @@ namespace {
 
 using ir::Graph;
 using ir::ValueId;
+using Index = std::unordered_map<std::string, ValueId>;
 
 bool is_in_body(const ir::Node& node, const std::string& name) {
     for (const ir::Body& body : node.bodies) {
@@ -27,9 +29,9 @@ bool is_in_body(const ir::Node& node, const std::string& name) {
     return false;
 }
 
-ValueId require_value(const Graph& graph, const std::string& name) {
-    if (const ValueId value = find_value(graph, name))
-        return value;
+ValueId require_value(const Graph& graph, const Index& index, const std::string& name) {
+    if (const auto found = index.find(name); found != index.end())
+        return found->second;
     for (const ir::NodeId id : graph.order()) {
         const ir::Node& node = graph[id];
         if (!name.empty() && node.name == name && !node.outputs.empty())
@@ -41,31 +43,37 @@ ValueId require_value(const Graph& graph, const std::string& name) {
 }
 
 std::vector<ValueId> require_values(const Graph& graph, const Names& names) {
+    const Index index = names.empty() ? Index() : values_by_name(graph);
+    std::set<std::string_view> seen;
     std::vector<ValueId> values;
-    values.reserve(names.size());
     for (const std::string& name : names) {
-        if (std::ranges::count(names, name) > 1)
+        if (!seen.insert(name).second)
             fail(quote(name), " is listed twice");
-        values.push_back(require_value(graph, name));
+        values.push_back(require_value(graph, index, name));
     }
     return values;
 }
 
-std::vector<Graph::Output>::const_iterator find_output(const std::vector<Graph::Output>& outputs,
-                                                       const std::string& name) {
-    return std::ranges::find(outputs, name, &Graph::Output::name);
-}
-
 void choose_outputs(Graph& graph, const Cut& request) {
-    const std::vector<Graph::Output>& old = graph.outputs();
-    std::vector<Graph::Output> chosen = request.outputs.empty() ? old : std::vector<Graph::Output>();
+    std::map<std::string_view, const Graph::Output*> old;
+    for (const Graph::Output& output : graph.outputs())
+        old.emplace(output.name, &output);
+    std::vector<Graph::Output> chosen = request.outputs.empty() ? graph.outputs() : std::vector<Graph::Output>();
+    std::set<std::string> taken;
+    for (const Graph::Output& output : chosen)
+        taken.insert(output.name);
     for (const Names* names : {&request.outputs, &request.added}) {
         const std::vector<ValueId> values = require_values(graph, *names);
         for (std::size_t i = 0; i < values.size(); ++i) {
             const std::string& name = (*names)[i];
-            const auto declared = find_output(old, name);
-            if (find_output(chosen, name) == chosen.end())
-                chosen.push_back(declared != old.end() ? *declared : Graph::Output{values[i], name, nullptr});
+            if (!taken.insert(name).second)
+                continue;
+            // Only the file can tell what an unknown operator gives.
+            const ir::Node* producer = graph.producer(values[i]);
+            const bool is_unknown = producer != nullptr && io::is_opaque(*producer);
+            chosen.push_back(old.contains(name)
+                                 ? *old[name]
+                                 : Graph::Output{values[i], name, is_unknown ? graph[values[i]].extra : nullptr});
         }
     }
     graph.set_outputs(std::move(chosen));
@@ -92,62 +100,11 @@ void replace_by_input(Graph& graph, ValueId old, const std::string& name) {
     if (was_input) {
         graph[input].extra = graph[old].extra;
         graph[input].fallback = graph[old].fallback;
+        graph[input].fallback_extra = graph[old].fallback_extra;
+        graph[input].encoding = graph[old].encoding;
     }
     graph.replace_uses(old, input);
     graph[old].name = was_input ? "" : name + "_unused"; // its node may stay for another output
-}
-
-/// A new input, and the shape of the value that it replaces.
-struct Start {
-    ValueId input;
-    ir::Shape shape;
-};
-
-/// A list of one element that holds `dim`; no value if it is neither a number nor a size of a start.
-ValueId measure(Graph& graph, const ir::Dim& dim, std::span<const Start> starts) {
-    const auto list = [&](std::int64_t number) { return graph.add_constant(Tensor::list(std::array{number})); };
-    if (dim.is_known())
-        return list(dim.value());
-    for (const auto& [input, shape] : starts) {
-        if (const auto at = std::ranges::find(shape.dims(), dim); at != shape.dims().end()) {
-            const ValueId sizes = ops::emit(graph, ir::Op("Shape"), {input});
-            return ops::emit(graph, ir::Op("Gather"), {sizes, list(at - shape.dims().begin())});
-        }
-    }
-    return {};
-}
-
-/// Whether the `Shape` node's result could be replaced by one that reads only the starts.
-bool measure_again(Graph& graph, ValueId result, std::span<const Start> starts) {
-    std::vector<ValueId> parts;
-    for (const ir::Dim& dim : ops::symbolic_elements(graph[result].facts).value_or(std::vector<ir::Dim>()))
-        parts.push_back(measure(graph, dim, starts));
-    if (parts.empty() || std::ranges::count(parts, ValueId{}) > 0)
-        return false;
-    const ValueId sizes =
-        parts.size() == 1 ? parts[0] : ops::emit(graph, ir::Op("Concat"), parts, {{"axis", std::int64_t{0}}});
-    graph[sizes].name = std::exchange(graph[result].name, "");
-    graph.replace_uses(result, sizes);
-    return true;
-}
-
-/// Exporters read the batch size, or an element type, from a value far above. That is no reason to
-/// keep an input, if the starts can tell the same.
-void detach(Graph& graph, std::span<const ValueId> old_inputs, std::span<const Start> starts) {
-    std::set<ValueId> lost; // what the starts do not suffice for
-    for (const ValueId input : old_inputs)
-        if (!graph[input].fallback)
-            lost.insert(input);
-    const auto is_lost = [&](ValueId value) { return lost.contains(value); };
-    for (const ir::NodeId id : graph.order()) {
-        const ValueId like = graph[id].op.is("CastLike") ? graph[id].input(1) : ValueId{};
-        if (is_lost(like) && is_plain(graph[like].facts.dtype))
-            graph.set_operand(id, 1, graph.add_constant(Tensor::scalar(graph[like].facts.dtype, 0)));
-        if (std::ranges::none_of(graph[id].operands, is_lost))
-            continue;
-        if (!graph[id].op.is("Shape") || !measure_again(graph, graph[id].outputs[0], starts))
-            lost.insert(graph[id].outputs.begin(), graph[id].outputs.end());
-    }
 }
 
 } // namespace
@@ -157,7 +114,7 @@ void cut(ir::Model& model, const Cut& request) {
     choose_outputs(graph, request);
     if (request.inputs.empty() && request.outputs.empty())
         return;
-    const std::vector<ValueId> old_inputs = graph.inputs();
+    std::vector<ValueId> old_inputs = graph.inputs();
     std::vector<Start> starts;
     for (const ValueId value : require_values(graph, request.inputs)) {
         replace_by_input(graph, value, request.inputs[starts.size()]);
@@ -170,7 +127,6 @@ void cut(ir::Model& model, const Cut& request) {
     Names missing;
     for (const ValueId input : old_inputs) {
         if (!graph[input].is_used()) {
-            graph.remove_input(input);
             graph[input].name.clear();
         } else if (!starts.empty() && !graph[input].fallback) {
             missing.push_back(graph[input].name);
@@ -179,25 +135,27 @@ void cut(ir::Model& model, const Cut& request) {
     if (!missing.empty())
         fail("the outputs also depend on ", join(missing, ", ", quote), ", which --inputs does not list");
     // Callers that feed by position expect the inputs without a default first.
-    for (const ValueId input : old_inputs) {
-        if (!starts.empty() && graph[input].is_used()) {
+    for (const ValueId input : old_inputs)
+        if (!starts.empty() && graph[input].is_used())
             replace_by_input(graph, input, std::string(graph[input].name));
-            graph.remove_input(input);
-        }
-    }
+    std::erase_if(old_inputs, [&](ValueId input) { return graph[input].is_used(); });
+    graph.remove_inputs(std::move(old_inputs));
     ops::infer(graph);
 }
 
 void rename(Graph& graph, const Names& assignments) {
+    if (assignments.empty())
+        return;
+    const Index values = values_by_name(graph);
     std::map<std::string, std::string> renamed;
     std::set<std::string> targets;
     for (const std::string& text : assignments) {
         // A name may hold "=" itself: the first split that names a value wins.
         std::size_t equals = text.find('=');
-        while (!find_value(graph, text.substr(0, equals)) && text.find('=', equals + 1) != std::string::npos)
+        while (!values.contains(text.substr(0, equals)) && text.find('=', equals + 1) != std::string::npos)
             equals = text.find('=', equals + 1);
         const std::string from = text.substr(0, equals), to = text.substr(equals + 1);
-        require_value(graph, from);
+        require_value(graph, values, from);
         if (to.empty())
             fail("the new name of ", quote(from), " is empty");
         if (!renamed.emplace(from, to).second)
@@ -206,7 +164,7 @@ void rename(Graph& graph, const Names& assignments) {
             fail("two values cannot both be named ", quote(to));
     }
     for (const auto& [from, to] : renamed)
-        if (!renamed.contains(to) && find_value(graph, to))
+        if (!renamed.contains(to) && values.contains(to))
             fail("cannot rename ", quote(from), ": another value is named ", quote(to));
 
     const auto apply = [&](std::string& name) {

@@ -86,7 +86,8 @@ class Joiner {
   public:
     Joiner(const ir::Model& first, const ir::Model& second, const Seam& seam, Names& notes)
         : first_(first.graph), second_(second.graph), opsets_(first), seam_(seam), notes_(notes),
-          feeders_(wire(first.graph, second.graph, seam)) {}
+          feeders_(wire(first.graph, second.graph, seam)), feeding_(feeders_.begin(), feeders_.end()),
+          kept_(seam.kept.begin(), seam.kept.end()) {}
 
     Graph run() {
         find_sources();
@@ -99,8 +100,10 @@ class Joiner {
         copy_nodes(second_);
         copy_outputs(second_);
         copy_outputs(first_);
+        io::NamedSizes fixed;
         for (const auto& [name, size] : first_.sizes)
-            io::declare_size(graph_, name, size.value());
+            fixed.emplace(name, size.value());
+        io::declare_sizes(graph_, fixed);
         graph_.name = main().source.name;
         graph_.extra = main().source.extra;
         return std::move(graph_);
@@ -115,6 +118,7 @@ class Joiner {
 
     void find_sources() {
         const Graph& first = first_.source;
+        const InputIndex required = required_inputs(first);
         sources_.resize(feeders_.size());
         for (std::size_t i = 0; i < feeders_.size(); ++i) {
             const ir::Value& input = second_input(i);
@@ -125,9 +129,10 @@ class Joiner {
                          ", so it cannot feed the input ", quote(input.name), ", which is ", input.facts);
                 sources_[i] = output.value;
                 notes_.push_back(cat("the output ", quote(output.name), " feeds the input ", quote(input.name)));
-            } else if (const ValueId shared = required_input(first, input.name);
-                       shared && !input.fallback && may_agree(first[shared].facts, input.facts)) {
-                sources_[i] = shared;
+            } else if (const auto shared = required.find(input.name);
+                       shared != required.end() && !input.fallback &&
+                       may_agree(first[shared->second].facts, input.facts)) {
+                sources_[i] = shared->second;
                 notes_.push_back(cat("both models read the input ", quote(input.name)));
             }
         }
@@ -157,35 +162,30 @@ class Joiner {
         return is_new;
     }
 
-    /// Whether callers of the joined model will see this name of the guest's.
-    bool is_public(const std::string& name) {
-        const Graph& graph = guest().source;
+    /// The names of a part that callers of the joined model will see.
+    [[nodiscard]] NameSet public_names(const Part& part) const {
+        const Graph& graph = part.source;
+        NameSet names;
         for (std::size_t i = 0; i < graph.inputs().size(); ++i)
-            if (graph[graph.inputs()[i]].name == name)
-                return !seam_.first_is_main || !sources_[i];
+            if (&part == &first_ || !sources_[i])
+                names.insert(graph[graph.inputs()[i]].name);
         for (std::size_t i = 0; i < graph.outputs().size(); ++i)
-            if (graph.outputs()[i].name == name)
-                return stays(guest(), i);
-        return false;
+            if (stays(part, i))
+                names.insert(graph.outputs()[i].name);
+        return names;
     }
 
     /// The guest's values give way, except that its inputs and outputs may take a name that the seam
     /// has freed, or that of an inner value.
     void separate_names() {
         const NameSet own = value_names(guest().source), reserved = value_names(main().source);
-        NameSet ends, taken = reserved;
+        const NameSet ends = public_names(main()), guest_ends = public_names(guest());
+        NameSet taken = reserved;
         taken.insert(own.begin(), own.end());
-        const Graph& graph = main().source;
-        for (std::size_t i = 0; i < graph.inputs().size(); ++i)
-            if (seam_.first_is_main || !sources_[i])
-                ends.insert(graph[graph.inputs()[i]].name);
-        for (std::size_t i = 0; i < graph.outputs().size(); ++i)
-            if (stays(main(), i))
-                ends.insert(graph.outputs()[i].name);
         for (const std::string& name : own) {
             if (name.empty() || !reserved.contains(name))
                 continue;
-            const bool seen = is_public(name);
+            const bool seen = guest_ends.contains(name);
             Part& loser = seen && !ends.contains(name) ? main() : guest();
             loser.names[name] = claim(taken, name);
             if (seen && &loser == &guest())
@@ -230,6 +230,8 @@ class Joiner {
         graph_[copy].facts = part.type_of(id, graph_.identity(copy));
         graph_[copy].fallback = input.fallback;
         graph_[copy].extra = input.extra;
+        graph_[copy].fallback_extra = input.fallback_extra;
+        graph_[copy].encoding = input.encoding;
     }
 
     ValueId copy_of(Part& part, ValueId id) {
@@ -237,8 +239,14 @@ class Joiner {
             const ir::Value& value = part.source[id];
             part.copies[id.index] = graph_.add_constant(value.facts.constant, part.name(value.name));
             graph_[part.copies[id.index]].extra = value.extra;
+            graph_[part.copies[id.index]].encoding = value.encoding;
         }
         return id ? part.copies[id.index] : id;
+    }
+
+    /// The second model's declarations name dimensions in its own scope.
+    [[nodiscard]] ir::Extra declaration(const Part& part, const ir::Extra& own) const {
+        return &part == &second_ ? io::without_size_names(own) : own;
     }
 
     void copy_nodes(Part& part) {
@@ -252,6 +260,7 @@ class Joiner {
                 const ValueId output = part.copies[node.outputs[slot].index] = graph_[copy].outputs[slot];
                 graph_[output].name = part.name(part.source[node.outputs[slot]].name);
                 graph_[output].facts = part.type_of(node.outputs[slot], graph_.identity(output));
+                graph_[output].extra = declaration(part, part.source[node.outputs[slot]].extra);
             }
             try {
                 if (io::is_opaque(node))
@@ -264,8 +273,7 @@ class Joiner {
     }
 
     [[nodiscard]] bool stays(const Part& part, std::size_t output) const {
-        return &part == &second_ || std::ranges::count(feeders_, std::optional(output)) == 0 ||
-               std::ranges::count(seam_.kept, part.source.outputs()[output].name) > 0;
+        return &part == &second_ || !feeding_.contains(output) || kept_.contains(part.source.outputs()[output].name);
     }
 
     void copy_outputs(Part& part) {
@@ -274,10 +282,9 @@ class Joiner {
             if (!stays(part, i))
                 continue;
             const ValueId value = copy_of(part, output.value);
-            // The second's declarations name dimensions in its own scope, so inference replaces them.
             const bool is_stale = &part == &second_ && !part.source[output.value].facts.shape.is_static() &&
                                   graph_[value].facts.shape.has_rank() && graph_[value].facts.dtype != DType::undefined;
-            graph_.add_output(value, part.name(output.name), is_stale ? nullptr : output.extra);
+            graph_.add_output(value, part.name(output.name), is_stale ? declaration(part, output.extra) : output.extra);
         }
     }
 
@@ -288,6 +295,8 @@ class Joiner {
     /// By input of the second model: the first's output that feeds it, and the first's value that does.
     std::vector<std::optional<std::size_t>> feeders_;
     std::vector<ValueId> sources_;
+    std::set<std::optional<std::size_t>> feeding_;
+    NameSet kept_;
     Graph graph_;
 };
 

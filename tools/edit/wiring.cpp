@@ -104,11 +104,12 @@ void align_opsets(ir::Model& main, ir::Model& added, Names& notes) {
         raise(added, "the added model", opset, notes);
 }
 
-ir::ValueId required_input(const Graph& graph, const std::string& name) {
+InputIndex required_inputs(const Graph& graph) {
+    InputIndex inputs;
     for (const ir::ValueId input : graph.inputs())
-        if (graph[input].name == name && !graph[input].fallback)
-            return input;
-    return {};
+        if (!graph[input].fallback)
+            inputs.emplace(graph[input].name, input);
+    return inputs;
 }
 
 bool may_agree(const ir::Facts& a, const ir::Facts& b) {
@@ -127,15 +128,21 @@ std::vector<std::optional<std::size_t>> wire(const Graph& first, const Graph& se
     const std::vector<Graph::Output>& outputs = first.outputs();
     const auto name_of = [&](std::size_t input) { return second[second.inputs()[input]].name; };
     std::vector<std::optional<std::size_t>> feeders(second.inputs().size());
+    std::map<std::string_view, std::size_t> places;
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+        places.emplace(outputs[i].name, i);
+    std::map<std::string_view, std::string> links;
+    for (const Link& link : seam.links)
+        links.emplace(link.input, link.output);
     std::vector<std::size_t> required;
     for (std::size_t i = 0; i < feeders.size(); ++i) {
-        const auto link = std::ranges::find(seam.links, name_of(i), &Link::input);
+        const auto link = links.find(name_of(i));
         const bool has_default = static_cast<bool>(second[second.inputs()[i]].fallback);
-        if (link == seam.links.end() && has_default)
+        if (link == links.end() && has_default)
             continue;
-        const std::string wanted = link != seam.links.end() ? link->output : name_of(i);
-        if (const auto at = std::ranges::find(outputs, wanted, &Graph::Output::name); at != outputs.end())
-            feeders[i] = at - outputs.begin();
+        const std::string wanted = link != links.end() ? link->second : name_of(i);
+        if (const auto at = places.find(wanted); at != places.end())
+            feeders[i] = at->second;
         required.push_back(i);
     }
     if (std::ranges::any_of(feeders, [](const auto& feeder) { return feeder.has_value(); }))
@@ -151,9 +158,8 @@ std::vector<std::optional<std::size_t>> wire(const Graph& first, const Graph& se
     std::vector<std::size_t> open = required;
     if (open.size() > offered)
         std::erase_if(open, [&](std::size_t input) { return !fits(input); });
-    if (open.size() > offered)
-        std::erase_if(open,
-                      [&](std::size_t input) { return static_cast<bool>(required_input(first, name_of(input))); });
+    if (const InputIndex shared = required_inputs(first); open.size() > offered)
+        std::erase_if(open, [&](std::size_t input) { return shared.contains(name_of(input)); });
     if (open.size() != offered || offered == 0)
         fail("cannot tell which of the outputs (",
              join(outputs, ", ", [](const Graph::Output& output) { return quote(output.name); }),

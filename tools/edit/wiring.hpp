@@ -3,6 +3,8 @@
 
 #include "tools/edit/edit.hpp"
 
+#include <map>
+
 namespace reweave::editing {
 
 /// Gives both models the same opsets, each the newer one. Throws `Error` if that could change a node.
@@ -15,8 +17,9 @@ void separate_functions(ir::Model& model, const ir::Model& other);
 /// Throws `Error` if no link can be told.
 std::vector<std::optional<std::size_t>> wire(const ir::Graph& first, const ir::Graph& second, const Seam& seam);
 
-/// The input of `graph` with this name, unless it has a default: that is a weight of one model.
-ir::ValueId required_input(const ir::Graph& graph, const std::string& name);
+using InputIndex = std::map<std::string_view, ir::ValueId>;
+/// The inputs by name, without those that have a default: such a one is a weight of one model.
+InputIndex required_inputs(const ir::Graph& graph);
 
 /// Whether no element type, rank or size that both state differs.
 bool may_agree(const ir::Facts& a, const ir::Facts& b);

@@ -9,13 +9,16 @@ namespace {
 
 void freeze_defaults(ir::Model& model) {
     ir::Graph& graph = model.graph;
-    for (const ir::ValueId input : std::vector(graph.inputs())) {
-        if (!graph[input].fallback)
-            continue;
-        ir::Value& value = graph[input];
-        graph.replace_uses(input, graph.add_constant(std::exchange(value.fallback, {}), std::exchange(value.name, {})));
-        graph.remove_input(input);
+    std::vector<ir::ValueId> frozen = graph.inputs();
+    std::erase_if(frozen, [&](ir::ValueId input) { return !graph[input].fallback; });
+    for (const ir::ValueId input : frozen) {
+        const ir::ValueId constant =
+            graph.add_constant(std::exchange(graph[input].fallback, {}), std::exchange(graph[input].name, {}));
+        graph[constant].extra = graph[input].fallback_extra;
+        graph[constant].encoding = graph[input].encoding;
+        graph.replace_uses(input, constant);
     }
+    graph.remove_inputs(std::move(frozen));
     io::infer_again(model);
 }
 

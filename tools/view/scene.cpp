@@ -15,7 +15,9 @@ constexpr std::size_t widest_line = 34;
 class GraphBoxes {
   public:
     GraphBoxes(Scene& scene, const ir::Graph& graph, std::string scope, std::span<const Operand> captures)
-        : scene_(scene), graph_(graph), scope_(std::move(scope)), captures_(captures) {
+        : scene_(scene), graph_(graph), scope_(std::move(scope)) {
+        for (std::size_t i = 0; i < captures.size(); ++i)
+            captures_.emplace(graph.captures()[i], captures[i]);
         for (const ir::ValueId input : graph.inputs())
             if (!graph[input].fallback) // many exporters list every weight as an input
                 scene.box_of_value[&graph[input]] = add(Box::Kind::input, "input", input);
@@ -37,7 +39,7 @@ class GraphBoxes {
             return {};
         const ir::Value& value = graph_[id];
         if (value.kind == ir::Value::Kind::capture)
-            return captures_[std::ranges::find(graph_.captures(), id) - graph_.captures().begin()];
+            return captures_.at(id);
         if (const auto at = scene_.box_of_value.find(&value); at != scene_.box_of_value.end())
             return {public_name(graph_, id), &value, at->second, {}};
         return {value.name, &value, {}, value.fallback ? value.fallback : value.facts.constant};
@@ -80,7 +82,7 @@ class GraphBoxes {
     Scene& scene_;
     const ir::Graph& graph_;
     std::string scope_;
-    std::span<const Operand> captures_;
+    std::map<ir::ValueId, Operand> captures_;
 };
 
 void add_tag(Box& box, const std::string& tag) {

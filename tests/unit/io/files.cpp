@@ -168,6 +168,20 @@ TEST_CASE("npy files of every version and order") {
     ::unlink(path.c_str());
 }
 
+TEST_CASE("a model outlives the replacement of its file, and says so if that is overwritten") {
+    const std::string path = cat(P_tmpdir, "/reweave-test-", ::getpid(), ".onnx");
+    ir::Model model = parse(18, "(uint8[1] x) => (x) {}");
+    model.graph.add_output(model.graph.add_constant(Tensor::zeros(DType::u8, {1 << 16})), "weights");
+    io::save(model, path);
+    const ir::Model first = io::load(path);
+    io::save(model, path);
+    const ir::Model second = io::load(path);
+    REQUIRE(::truncate(path.c_str(), 0) == 0);
+    CHECK(io::save_bytes(first) == io::save_bytes(model));
+    CHECK_THROWS_AS(io::save_bytes(second), Error);
+    ::unlink(path.c_str());
+}
+
 TEST_CASE("feeds must be what the model declares") {
     const ir::Graph graph = parse(18, "(float[n,2] a, int64[n] b, float c = {3}) => (a) {}").graph;
     io::Feeds feeds{{"a", Tensor::zeros(DType::f32, {5, 2})}};
