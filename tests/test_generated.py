@@ -77,6 +77,17 @@ def test_awkward_names_compile_cleanly_and_an_extern_fn_must_be_defined(compiler
     assert "awkward::delete_(" in done.stderr
 
 
+def test_any_file_name_gives_a_namespace_that_compiles(tmp_path):
+    spaces = {"time": "time_", "log": "log_", "size_t": "size_t_", "EINVAL": "EINVAL_", "3 d": "n3_d", "timer": "timer"}
+    for stem in spaces:
+        (tmp_path / f"{stem}.rules").write_text("rule r: Relu(r @ Relu(_)) => r;")
+        emit(tmp_path, tmp_path / f"{stem}.rules")
+    uses = "".join(f'#include "{stem}.cpp"\nauto* use_{space} = {space}::rules;\n' for stem, space in spaces.items())
+    (tmp_path / "main.cpp").write_text("#include <cmath>\n" + uses)
+    flags = ["-std=c++20", "-fsyntax-only", f"-I{ROOT}/runtime/include"]
+    subprocess.run(["clang++", *flags, "main.cpp"], cwd=tmp_path, check=True)
+
+
 def test_the_command_refuses_an_extern_fn(tmp_path):
     consumer = ROOT / "examples/consumer"
     for command in (["match"], ["optimize", "-o", tmp_path / "out.onnx"]):

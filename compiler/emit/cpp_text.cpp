@@ -20,6 +20,11 @@ constexpr std::string_view reserved =
     " typeid typename typeof union unix unsigned using virtual void volatile wchar_t while xor xor_eq"
     " BUFSIZ DOMAIN EDOM EOF ERANGE FILE INFINITY NAN NDEBUG NULL OVERFLOW UNDERFLOW WEOF ";
 
+/// Between spaces; list_global_names.py writes them.
+constexpr std::string_view global_names =
+#include "compiler/emit/global_names.inc"
+    ;
+
 bool is_alphanumeric(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
 }
@@ -82,6 +87,11 @@ std::string identifier(std::string_view name) {
     if (out.empty() || out[0] == '_' || (out[0] >= '0' && out[0] <= '9'))
         out.insert(0, "n");
     return reserved.find(cat(' ', out, ' ')) == std::string_view::npos ? out : out + '_';
+}
+
+std::string global_identifier(std::string_view name) {
+    const std::string out = identifier(name);
+    return global_names.find(cat(' ', out, ' ')) == std::string_view::npos ? out : out + '_';
 }
 
 } // namespace reweave::compiler

@@ -14,5 +14,7 @@ std::string bytes_literal(std::string_view bytes);
 std::string comment(std::string_view text, std::string_view prefix);
 /// `name` if that is free as an identifier, otherwise the nearest that is.
 std::string identifier(std::string_view name);
+/// The same for the global namespace, where the C library has taken many names.
+std::string global_identifier(std::string_view name);
 
 } // namespace reweave::compiler
