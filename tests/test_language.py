@@ -42,7 +42,7 @@ def check_matches(case, rules):
     assert sorted((match["name"], match["root"]) for match in matches) == sorted(wanted)
     for match in matches:
         for variable, value in (pair.split("=") for pair in wanted[match["name"], match["root"]]):
-            assert match["bindings"].get(variable, "absent") == value, match
+            assert str(match["bindings"].get(variable, "absent")) == value, match
 
 
 def optimize_arguments(case, rules, output):

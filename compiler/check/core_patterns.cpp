@@ -69,25 +69,6 @@ Pattern combine(Kind kind, std::vector<Pattern> parts, std::string text) {
     return out;
 }
 
-void for_each_slot(Pattern& pattern, const std::function<void(Slot&)>& visit) {
-    const auto visit_if_set = [&](Slot& slot) {
-        if (slot != core::no_slot)
-            visit(slot);
-    };
-    visit_if_set(pattern.slot);
-    if (pattern.dims)
-        for (core::Operand& dim : *pattern.dims)
-            visit_if_set(dim.slot);
-    for (Input& input : pattern.inputs) {
-        for_each_slot(input.pattern, visit);
-        for (Slot& slot : input.collects)
-            visit(slot);
-        visit_if_set(input.count);
-    }
-    for (Pattern::Attribute& attribute : pattern.attributes)
-        visit_if_set(attribute.operand.slot);
-}
-
 std::set<Slot> slots_of(const Pattern& pattern) {
     std::set<Slot> out;
     add_slots(pattern, out);

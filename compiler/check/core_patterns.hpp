@@ -4,7 +4,6 @@
 
 #include "match/core.hpp"
 
-#include <functional>
 #include <set>
 
 namespace reweave::compiler {
@@ -13,8 +12,6 @@ core::Pattern variable_pattern(core::Slot slot, std::string text);
 /// A `both` or an `either` of `parts`, with those of the same kind spliced in.
 core::Pattern combine(core::Pattern::Kind kind, std::vector<core::Pattern> parts, std::string text);
 
-/// Visits every place where `pattern` names a slot.
-void for_each_slot(core::Pattern& pattern, const std::function<void(core::Slot&)>& visit);
 std::set<core::Slot> slots_of(const core::Pattern& pattern);
 /// The variables that each alternative binds; with `present`, supposing that no optional input is left
 /// out. Under `...` one input binding a variable is enough, which the matcher checks.

@@ -1,7 +1,10 @@
 // `dominates(top, path, bottom)` as recursive patterns:
 //
 //     pattern Path(t) = t | path & Any((Path(t) | _: const)...);
-//     root @ bottom & Any((Path(t @ top) | _: const)...) where sealed(root, t)
+//     pattern Region(t) = root @ Any((Path(t) | _: const)...) where !is_const(t) && sealed(root, t);
+//     bottom & Region(top)
+//
+// `t` is a parameter, so some chain must bind it, and `top` is matched once, in the scope where it was written.
 #pragma once
 
 #include "compiler/check/scope.hpp"
@@ -14,11 +17,9 @@ struct Dominator {
     Span span;
     /// In the slots of the scope that it stands in.
     core::Pattern top, bottom;
-    /// Whether it stands at the top of that scope's definition, which can then take the guard. Anywhere
-    /// else the guard needs a definition of its own.
+    /// Whether it stands at the top of that scope's definition, which then takes the guard. There it is
+    /// run only until one top passes, and not for every one.
     bool at_root = false;
-    /// How many `...` it stands under.
-    std::uint32_t repeats = 0;
 };
 
 /// `path` is lowered in a scope of its own, whose one variable so far is the parameter.

@@ -113,6 +113,8 @@ Typed check_node(Scope& scope, const Syntax& call) {
         const core::Type type = operators ? resolve_attribute(context, *operators, *attribute) : core::Type{};
         Typed value = check_or_absent(scope, (*attribute)[0]);
         check_attribute_type(context, *attribute, value.type, type);
+        if (operators)
+            check_attribute_word(context, *operators, *attribute, false);
         Term& literal = value.expression.literal;
         literal = convert_literal(literal, type);
         if (schema != nullptr && schema->op.is("Cast") && literal.is(Term::Kind::dtype))

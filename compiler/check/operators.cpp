@@ -1,5 +1,7 @@
 #include "compiler/check/operators.hpp"
 
+#include "schema/words.hpp"
+
 #include <algorithm>
 #include <limits>
 
@@ -179,6 +181,22 @@ void check_attribute_type(Context& context, const Syntax& argument, const Static
         argument[0].span,
         cat("the attribute ", quote(argument.name), " is ", describe(expected), ", but this is ", describe(actual)),
         hint);
+}
+
+void check_attribute_word(Context& context, const Operators& operators, const Syntax& argument, bool in_pattern) {
+    const Term& literal = argument[0].literal;
+    if (operators.schema == nullptr || !literal.is(Term::Kind::string) || literal.as_string().empty() ||
+        operators.schema->attribute(argument.name) == nullptr)
+        return;
+    const std::vector<std::string> words = schema::words(operators.schema->op, argument.name);
+    if (words.empty() || std::ranges::count(words, literal.as_string()) > 0)
+        return;
+    std::string message = cat("the ", argument.name, " of ", operators.name, " is never ", quote(literal.as_string()));
+    std::string hint = suggest(literal.as_string(), words, cat("it is one of ", join(words)));
+    if (in_pattern)
+        context.diagnostics.warning(argument[0].span, std::move(message), std::move(hint));
+    else
+        context.diagnostics.error(argument[0].span, std::move(message), std::move(hint));
 }
 
 Arguments sort_arguments(Context& context, const Syntax& call) {

@@ -32,6 +32,8 @@ core::Type resolve_attribute(Context& context, const Operators& operators, const
                              std::vector<std::string> other_names = {});
 /// Reports a value of the wrong type for the attribute in `argument`.
 void check_attribute_type(Context& context, const Syntax& argument, const StaticType& actual, core::Type expected);
+/// Reports text that the attribute cannot hold: a warning in a pattern, where it only never matches.
+void check_attribute_word(Context& context, const Operators& operators, const Syntax& argument, bool in_pattern);
 
 /// The arguments of a node, sorted by kind.
 struct Arguments {

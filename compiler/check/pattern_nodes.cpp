@@ -129,8 +129,10 @@ Input PatternChecker::node_input(const Syntax& syntax, ElementClass value, bool 
 
 core::Operand PatternChecker::node_attribute(const Operators& operators, const Syntax& attribute) {
     const core::Type type = resolve_attribute(context_, operators, attribute);
-    if (const std::optional<Term> term = literal_of(attribute[0]))
+    if (const std::optional<Term> term = literal_of(attribute[0])) {
         check_attribute_type(context_, attribute, type_of(*term), type);
+        check_attribute_word(context_, operators, attribute, true);
+    }
     return operand(attribute[0], type);
 }
 
@@ -199,8 +201,7 @@ Pattern PatternChecker::special_form(const Syntax& syntax, ElementClass value, b
 Pattern PatternChecker::dominates(const Syntax& syntax, ElementClass value, bool at_root) {
     if (!plain_arguments(syntax, "dominates", 3, 3, "it is dominates(top, path, bottom)"))
         return give_up(syntax);
-    Dominator dominator{syntax.span, check(syntax[1], classes().fresh()), check(syntax[3], value), at_root,
-                        static_cast<std::uint32_t>(collecting_.size())};
+    Dominator dominator{syntax.span, check(syntax[1], classes().fresh()), check(syntax[3], value), at_root};
     return lower_dominator(scope_, std::move(dominator), [&](Scope& inner) {
         return PatternChecker(inner, {&syntax[2], 1}).check(syntax[2], inner.element_classes.fresh());
     });

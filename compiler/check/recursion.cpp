@@ -2,6 +2,8 @@
 
 #include "compiler/check/graph.hpp"
 
+#include <algorithm>
+
 namespace reweave::compiler {
 namespace {
 
@@ -16,6 +18,14 @@ struct Call {
     bool under_operator;
     bool plain_arguments;
 };
+
+/// Whether the variable can be the very value that `pattern` matches, and not only one before it.
+bool may_be_root(const Pattern& pattern, core::Slot slot) {
+    if (pattern.kind == Kind::node || pattern.kind == Kind::regrouped)
+        return false;
+    return pattern.slot == slot ||
+           std::ranges::any_of(pattern.inputs, [&](const Input& input) { return may_be_root(input.pattern, slot); });
+}
 
 class RecursionChecker {
   public:
@@ -75,12 +85,20 @@ class RecursionChecker {
     }
 
   private:
+    /// Whether an input of `pattern` is matched against a value strictly before its own.
+    [[nodiscard]] bool lies_before(const Pattern& pattern, core::Slot input) const {
+        if (pattern.kind != Kind::call)
+            return pattern.kind == Kind::node || pattern.kind == Kind::regrouped;
+        return std::ranges::none_of(definitions_[pattern.definition].roots,
+                                    [&](const Input& root) { return may_be_root(root.pattern, input); });
+    }
+
     void find_calls(Pattern& pattern, std::uint32_t caller, bool under_operator) {
         bool plain = true;
-        for (Input& input : pattern.inputs) {
-            plain &= input.pattern.kind == Kind::any || input.pattern.kind == Kind::variable;
-            find_calls(input.pattern, caller,
-                       under_operator || pattern.kind == Kind::node || pattern.kind == Kind::regrouped);
+        for (core::Slot slot = 0; slot < pattern.inputs.size(); ++slot) {
+            Pattern& part = pattern.inputs[slot].pattern;
+            plain &= part.kind == Kind::any || part.kind == Kind::variable;
+            find_calls(part, caller, under_operator || lies_before(pattern, slot));
         }
         if (pattern.kind == Kind::call)
             calls_.push_back({caller, pattern.definition, context_.call_sites[pattern.item], under_operator, plain});

@@ -41,6 +41,14 @@ void Scope::require(Slot slot, Span use) {
         variable.optional = true;
         return;
     }
+    if (!always_bound_.contains(slot) && locals[slot].may_stay_unbound) {
+        variable.optional = true;
+        core::Expression present{.kind = core::Expression::Kind::builtin, .fn = core::Fn::present};
+        present.operands.push_back({.kind = core::Expression::Kind::variable, .index = slot});
+        definition.steps.insert(definition.steps.begin(),
+                                {core::no_slot, std::move(present), cat("present(", variable.name, ')')});
+        return;
+    }
     variable.required = true;
     if (always_bound_.contains(slot) || incomplete)
         return;

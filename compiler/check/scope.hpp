@@ -25,6 +25,8 @@ class Scope {
         bool collected = false;
         /// Its name is only a wish, which `finish` makes unique.
         bool generated = false;
+        /// Only some alternatives of a dominator's top bind it. It may be read; the others then do not match.
+        bool may_stay_unbound = false;
     };
 
     Scope(Context& context, const File& file, Span span) : context(context), file(file), span(span) {}

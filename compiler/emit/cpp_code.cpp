@@ -156,12 +156,18 @@ std::string CodeWriter::node(const Pattern& p) {
         named.reserve(p.attributes.size());
         for (const Pattern::Attribute& attribute : p.attributes)
             named.push_back(string_literal(attribute.name));
-        code += array_code("std::string_view", "named", named) +
-                unless(named.empty() ? "m.has_defaults(v, {})" : "m.has_defaults(v, named)");
+        code += cat(array_code("std::string_view", "named", named), "    Rows rows = m.plain_node(v, ",
+                    named.empty() ? "{}" : "named", ");\n", unless("rows"));
+    } else {
+        code += "    Rows rows = m.node(v);\n";
     }
-    code += "    Rows rows = m.node(v);\n";
-    for (const Pattern::Attribute& attribute : p.attributes)
-        code += operand(attribute.operand, cat("m.attribute(v, ", string_literal(attribute.name), ')'));
+    for (const auto& [name, wanted] : p.attributes) {
+        if (wanted.literal.is(Term::Kind::absent))
+            code += operand(wanted, cat("m.attribute(v, ", string_literal(name), ')'));
+        else
+            code += cat("    rows = m.with_attribute(rows, v, ", string_literal(name), ", ", constant(wanted.literal),
+                        ");\n", unless("rows"));
+    }
     if (!matching::has_plain_inputs(p))
         return code + inputs(p);
 
@@ -247,7 +253,7 @@ std::string CodeWriter::expression(const Expression& e) {
     case Expression::Kind::variable: return cat("s[", slot(e.index), ']');
     case Expression::Kind::parameter:
         return cat("s.parameter(", e.index, " /* ", program_.parameters[e.index].name, " */)");
-    case Expression::Kind::list: return cat("Scope::list(", parts(e.operands), ')');
+    case Expression::Kind::list: return cat("s.list(", parts(e.operands), ')');
     case Expression::Kind::node: return new_node(e);
     default: break;
     }

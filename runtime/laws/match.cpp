@@ -91,6 +91,14 @@ void add_parts(const Pattern& pattern, ir::Op op, std::vector<const Pattern*>& p
     }
 }
 
+/// With `..` or a field. A match keeps no spellings here, so such a law takes a literal only as written.
+bool reads_attributes(const core::Expression& expression) {
+    using Form = core::Expression::Kind;
+    return (expression.kind == Form::node && expression.operands[1].kind != Form::literal) ||
+           (expression.kind == Form::builtin && expression.fn == core::Fn::field) ||
+           std::any_of(expression.operands.begin(), expression.operands.end(), reads_attributes);
+}
+
 class Matcher {
   public:
     Matcher(EGraph& egraph, const Law& law, std::int64_t& steps)
@@ -256,13 +264,24 @@ class Matcher {
         return true;
     }
 
+    [[nodiscard]] bool reads_attributes() const {
+        return laws::reads_attributes(law_.rule->results[0]) ||
+               std::any_of(law_.definition->steps.begin(), law_.definition->steps.end(), [](const core::Step& step) {
+                   return step.slot != core::no_slot && laws::reads_attributes(step.expression);
+               });
+    }
+
     void match_attributes(std::span<const Pattern::Attribute> attributes, ENodeId id, Frame& frame, Next next) {
         if (attributes.empty())
             return next();
-        if (const ir::NodeId node = real_node(id))
-            constrain(attributes[0].operand,
-                      matching::read_attribute(egraph_.graph(), program_, node, attributes[0].name), frame,
-                      [&] { match_attributes(attributes.subspan(1), id, frame, next); });
+        const auto& [name, operand] = attributes[0];
+        const auto others = [&] { match_attributes(attributes.subspan(1), id, frame, next); };
+        const ir::NodeId node = real_node(id);
+        if (node && !operand.literal.is(Term::Kind::absent) && !reads_attributes() &&
+            matching::fit_attribute(egraph_.graph(), program_, node, name, operand.literal) != matching::Fit::none)
+            others();
+        else if (node)
+            constrain(operand, matching::read_attribute(egraph_.graph(), program_, node, name), frame, others);
     }
 
     /// Binds each of `slots` to its item of `values`.

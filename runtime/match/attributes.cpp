@@ -2,6 +2,7 @@
 
 #include "match/refusal.hpp"
 #include "ops/defaults.hpp"
+#include "ops/meaning.hpp"
 #include "schema/schema.hpp"
 
 #include <algorithm>
@@ -86,18 +87,26 @@ Tensor tensor_attribute(const Site& site, const Term& term) {
     return tensor.rank() == 0 ? tensor.reshaped({1}) : tensor;
 }
 
-ir::Attribute to_attribute(const Site& site, const Term& term, AttributeKind kind) {
+ir::Attribute plain_attribute(const Term& term, AttributeKind kind) {
     switch (kind) {
     case AttributeKind::integer: return int_attribute(term);
     case AttributeKind::real: return float_attribute(term);
     case AttributeKind::string: return term.as_string();
-    case AttributeKind::tensor: return tensor_attribute(site, term);
     case AttributeKind::ints: return list_attribute<std::int64_t>(term, int_attribute);
     case AttributeKind::floats: return list_attribute<float>(term, float_attribute);
     case AttributeKind::strings:
         return list_attribute<std::string>(term, [](const Term& item) { return item.as_string(); });
     default: fail<Refusal>("a rule cannot set an attribute of that kind");
     }
+}
+
+ir::Attribute to_attribute(const Site& site, const Term& term, AttributeKind kind) {
+    return kind == AttributeKind::tensor ? tensor_attribute(site, term) : plain_attribute(term, kind);
+}
+
+const schema::AttributeSchema* standard_attribute(const ir::Node& node, std::string_view name) {
+    const schema::Schema* form = node.callee ? nullptr : schema::find(node.op);
+    return form != nullptr ? form->attribute(name) : nullptr;
 }
 
 bool is_dim(const Term& term) {
@@ -120,9 +129,25 @@ const core::CustomOp* find_custom(const core::Program& program, ir::Op op) {
     return at == program.ops.end() ? nullptr : &*at;
 }
 
+bool is_numbered(ir::Op op, ir::Op stem) {
+    const std::string& name = op.name();
+    const std::size_t digits = stem.name().size() + 1;
+    return name.size() > digits && op.domain() == stem.domain() && name.starts_with(stem.name()) &&
+           name[digits - 1] == '_' && name[digits] != '0' && std::string_view(name).substr(digits) != "1" &&
+           name.find_first_not_of("0123456789", digits) == std::string::npos;
+}
+
+ir::Op declared_op(const core::Program& program, const ir::Node& node) {
+    if (node.callee && find_custom(program, node.op) == nullptr)
+        for (const core::CustomOp& custom : program.ops)
+            if (is_numbered(node.op, custom.op))
+                return custom.op;
+    return node.op;
+}
+
 Term read_attribute(const ir::Graph& graph, const core::Program& program, ir::NodeId id, std::string_view name) {
     const ir::Node& node = graph[id];
-    const core::Parameter* custom = declared(program, node.op, name);
+    const core::Parameter* custom = declared(program, declared_op(program, node), name);
     const std::optional<ir::Attribute> attribute = ops::effective_attribute(graph, id, name);
     if (!attribute)
         return custom != nullptr ? custom->fallback : Term();
@@ -136,9 +161,55 @@ Term read_attribute(const ir::Graph& graph, const core::Program& program, ir::No
 }
 
 bool has_default(const ir::Graph& graph, const core::Program& program, ir::NodeId node, std::string_view name) {
-    if (const core::Parameter* custom = declared(program, graph[node].op, name))
+    if (const core::Parameter* custom = declared(program, declared_op(program, graph[node]), name))
         return provably_equal(read_attribute(graph, program, node, name), custom->fallback).value_or(false);
-    return ops::is_default(graph, node, name);
+    return ops::means_default(graph, node, name);
+}
+
+Fit fit_attribute(const ir::Graph& graph, const core::Program& program, ir::NodeId node, std::string_view name,
+                  const Term& literal) {
+    if (provably_equal(read_attribute(graph, program, node, name), literal) == true)
+        return name == "pads" && graph[node].attributes.has("auto_pad") && ops::pads_tell_all(graph, node)
+                   ? Fit::by_meaning
+                   : Fit::as_written;
+    const schema::AttributeSchema* known = standard_attribute(graph[node], name);
+    if (known == nullptr || known->kind == AttributeKind::tensor)
+        return Fit::none;
+    try {
+        return ops::attribute_means(graph, node, name, plain_attribute(literal, known->kind)) ? Fit::by_meaning
+                                                                                              : Fit::none;
+    } catch (const Refusal&) { // the members of a class may give one name different types
+        return Fit::none;
+    }
+}
+
+Fit fit_unnamed(const ir::Graph& graph, const core::Program& program, ir::NodeId node, std::string_view name,
+                std::span<const std::string_view> named) {
+    const auto is_named = [&](std::string_view wanted) { return std::ranges::find(named, wanted) != named.end(); };
+    if (is_named(name))
+        return Fit::as_written;
+    if (!has_default(graph, program, node, name))
+        return name == "auto_pad" && is_named("pads") && ops::pads_tell_all(graph, node) ? Fit::by_meaning : Fit::none;
+    const schema::AttributeSchema* known = standard_attribute(graph[node], name);
+    const bool is_respelt = known != nullptr && (known->fallback ? known->fallback != *graph[node].attributes.find(name)
+                                                                 : name == "axes" || name == "end");
+    return is_respelt ? Fit::by_meaning : Fit::as_written;
+}
+
+ir::Attributes copied_attributes(const Site& site, ir::NodeId node) {
+    ir::Attributes attributes = site.graph[node].attributes;
+    for (const Spelling& spelling : site.spellings(node)) {
+        if (spelling.name == "auto_pad" || spelling.name == "pads") { // the two never stand together
+            attributes.erase("auto_pad");
+            attributes.erase("pads");
+            const std::optional<ir::Attribute> pads = ops::effective_attribute(site.graph, node, "pads");
+            if (pads && pads != ops::default_attribute(site.graph, node, "pads"))
+                attributes.set("pads", *pads);
+        }
+        if (spelling.name != "pads")
+            write_attribute(site, site.graph[node].op, spelling.name, spelling.term, attributes);
+    }
+    return attributes;
 }
 
 void write_attribute(const Site& site, ir::Op op, std::string_view name, const Term& term, ir::Attributes& attributes) {

@@ -7,11 +7,25 @@ namespace reweave::matching {
 
 /// The `op` declaration of an operator; null if the program has none.
 const core::CustomOp* find_custom(const core::Program& program, ir::Op op);
+/// The operator that rules know the node by: `Silu` for a call of the function `Silu_2`.
+ir::Op declared_op(const core::Program& program, const ir::Node& node);
+/// Whether `op` is `stem` with the number that a second or later function gets.
+bool is_numbered(ir::Op op, ir::Op stem);
 
 /// The attribute, or its default; absent if it has neither.
 Term read_attribute(const ir::Graph& graph, const core::Program& program, ir::NodeId node, std::string_view name);
 /// Whether leaving out an attribute that the node has would change nothing.
 bool has_default(const ir::Graph& graph, const core::Program& program, ir::NodeId node, std::string_view name);
+
+/// How a node's attribute agrees with a pattern.
+enum class Fit : std::uint8_t { none, as_written, by_meaning };
+Fit fit_attribute(const ir::Graph& graph, const core::Program& program, ir::NodeId node, std::string_view name,
+                  const Term& literal);
+/// Of an attribute that the node has, against a pattern that has no `..` and names only `named`.
+Fit fit_unnamed(const ir::Graph& graph, const core::Program& program, ir::NodeId node, std::string_view name,
+                std::span<const std::string_view> named);
+/// The attributes that a copy of a matched node gets: its own, but spelt as the pattern has them.
+ir::Attributes copied_attributes(const Site& site, ir::NodeId node);
 /// Sets an attribute for a new `op` node, or erases it for an absent term or the default.
 void write_attribute(const Site& site, ir::Op op, std::string_view name, const Term& term, ir::Attributes& attributes);
 

@@ -114,7 +114,7 @@ bool lossless(const ir::Graph& graph, ValueId value, DType to) {
 }
 
 /// Walks down from `top`: all that it reaches must end in `root`. O(the region).
-bool sealed(const Site& site, ValueId root, ValueId top) {
+bool sealed(Site& site, ValueId root, ValueId top) {
     const ir::Graph& graph = site.graph;
     const ir::NodeId last = graph[root].producer;
     if (root == top || !last)
@@ -128,6 +128,7 @@ bool sealed(const Site& site, ValueId root, ValueId top) {
     while (!pending.empty()) {
         const ir::Value& value = graph[pending.back()];
         pending.pop_back();
+        site.work().spend(Work::item * std::ssize(value.uses));
         if (value.is_output())
             return false;
         for (const ir::Use use : value.uses) {
@@ -172,6 +173,19 @@ Term output_list(const Site& site, const Term& term) {
     return Term::list(std::move(items));
 }
 
+/// Where the pattern gives the attribute, that is what it reads as.
+Term attribute_field(const Site& site, ir::NodeId node, const std::string& name) {
+    for (const Spelling& spelling : site.spellings(node))
+        if (spelling.name == name && !spelling.term.is(Kind::absent))
+            return spelling.term;
+    return read_attribute(site.graph, site.setting.rules->program, node, name);
+}
+
+void pay_for_scan(Site& site, const Term& term) {
+    const Tensor constant = term.is(Kind::value) ? site.value(term).facts.constant : Tensor();
+    site.work().spend(constant ? static_cast<std::int64_t>(constant.size()) / Work::elements_per_step : Work::node / 4);
+}
+
 Term arithmetic(Site& site, Fn fn, std::span<const Term> operands) {
     if (std::ranges::none_of(operands, [](const Term& term) { return term.is(Kind::value); }))
         return apply_to_data(fn, operands);
@@ -188,6 +202,8 @@ Term arithmetic(Site& site, Fn fn, std::span<const Term> operands) {
 } // namespace
 
 Term apply_builtin(Site& site, Fn fn, std::span<const Term> x) {
+    if (fn == Fn::near || fn == Fn::lowest || fn == Fn::highest || fn == Fn::lossless)
+        pay_for_scan(site, x[0]);
     switch (fn) {
     case Fn::add:
     case Fn::subtract:
@@ -202,7 +218,7 @@ Term apply_builtin(Site& site, Fn fn, std::span<const Term> x) {
     case Fn::field:
         if (x[0].is(Kind::table))
             return entry(x[0], x[1].as_string());
-        return read_attribute(site.graph, site.setting.rules->program, node_of(site, x[0]), x[1].as_string());
+        return attribute_field(site, node_of(site, x[0]), x[1].as_string());
     case Fn::dtype: return Term::dtype(known_dtype(site.value(x[0])));
     case Fn::rank: return Term::integer(static_cast<std::int64_t>(ranked_shape(site.value(x[0])).rank()));
     case Fn::shape: return dim_list(ranked_shape(site.value(x[0])).dims());
@@ -211,7 +227,7 @@ Term apply_builtin(Site& site, Fn fn, std::span<const Term> x) {
     case Fn::is_output: return Term::boolean(site.value(x[0]).is_output());
     case Fn::lowest:
     case Fn::highest: return bound(site, x[0], fn);
-    case Fn::op: return Term::op(site.graph[node_of(site, x[0])].op);
+    case Fn::op: return Term::op(declared_op(site.setting.rules->program, site.graph[node_of(site, x[0])]));
     case Fn::value: return only_element(site.value(x[0]));
     case Fn::ints: return ints(site.value(x[0]));
     case Fn::floats: return elements(site.value(x[0]));

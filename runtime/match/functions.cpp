@@ -10,12 +10,16 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace reweave::matching {
 namespace {
 
 using ir::NodeId;
 using ir::ValueId;
+
+/// As deep as a model that is read may nest its functions.
+constexpr std::size_t max_nesting = 63;
 
 bool same_body(const ir::Graph& a, const ir::Graph& b) {
     if (a.inputs().size() != b.inputs().size() || a.outputs().size() != b.outputs().size() ||
@@ -46,21 +50,49 @@ bool same_body(const ir::Graph& a, const ir::Graph& b) {
     return std::ranges::equal(a.outputs(), b.outputs(), same, &ir::Graph::Output::value, &ir::Graph::Output::value);
 }
 
+void add_undefined(const ir::Graph& graph, std::map<std::uint32_t, ir::Op>& ops) {
+    for (NodeId id{0}; id.index < graph.node_limit(); ++id.index) {
+        if (!graph[id].removed && !graph[id].callee)
+            ops.emplace(graph[id].op.index(), graph[id].op);
+        for (const ir::Body& body : graph[id].bodies)
+            add_undefined(body.graph, ops);
+    }
+}
+
+const std::vector<ir::Op>& undefined_ops(const Setting& setting) {
+    if (!setting.undefined_ops) {
+        std::map<std::uint32_t, ir::Op> ops;
+        if (setting.model != nullptr) {
+            add_undefined(setting.model->graph, ops);
+            for (const auto& function : setting.model->functions)
+                add_undefined(function->body, ops);
+        }
+        setting.undefined_ops.emplace();
+        for (const auto& entry : ops)
+            setting.undefined_ops->push_back(entry.second);
+    }
+    return *setting.undefined_ops;
+}
+
 std::shared_ptr<const ir::Function> share(const Setting& setting, ir::Function function) {
     auto& known = *setting.functions;
     // One that only this list holds was made for a rewrite that did not happen.
     std::erase_if(known, [](const auto& other) { return other.use_count() == 1; });
     const ir::Op wanted = function.op;
+    std::set<std::uint32_t> taken;
     for (const auto& other : known) {
-        const std::string& name = other->op.name();
-        const bool is_numbered = name.starts_with(wanted.name() + '_') &&
-                                 name.find_first_not_of("0123456789", wanted.name().size() + 1) == std::string::npos;
-        if (other->op.domain() == wanted.domain() && (other->op == wanted || is_numbered) &&
-            other->defaults == function.defaults && same_body(other->body, function.body))
+        const bool is_variant = is_numbered(other->op, wanted) && !find_custom(setting.rules->program, other->op);
+        if ((other->op == wanted || is_variant) && other->defaults == function.defaults &&
+            same_body(other->body, function.body))
             return other;
+        taken.insert(other->op.index());
     }
-    const auto is_taken = [&](const auto& other) { return other->op == function.op; };
-    for (int number = 2; std::ranges::any_of(known, is_taken); ++number)
+    // A function of that name would become the meaning of nodes that the model has already.
+    for (const ir::Op op : undefined_ops(setting))
+        taken.insert(op.index());
+    // `Silu_2` may be an `op` of its own.
+    const auto is_declared = [&] { return function.op != wanted && find_custom(setting.rules->program, function.op); };
+    for (int number = 2; taken.contains(function.op.index()) || is_declared(); ++number)
         function.op = ir::Op(cat(wanted.name(), '_', number), wanted.domain());
     return known.emplace_back(std::make_shared<const ir::Function>(std::move(function)));
 }
@@ -122,14 +154,17 @@ Term outline(Site& site, ir::Op op) {
     return Term::value(outputs[0].index);
 }
 
-std::shared_ptr<const ir::Function> define_function(const Site& site, const core::CustomOp& custom,
-                                                    const ir::Node& call, std::span<const ValueId> inputs) {
+std::shared_ptr<const ir::Function> define_function(Site& site, const core::CustomOp& custom, const ir::Node& call,
+                                                    std::span<const ValueId> inputs) {
     const Compiled& rules = *site.setting.rules;
     ir::Function function{.op = custom.op, .body = ir::Graph(custom.op.hash())};
     ir::Graph& body = function.body;
     Site inside{.graph = body, .setting = site.setting, .start = body.checkpoint(), .nesting = site.nesting + 1};
     if (inside.nesting > rules.program.ops.size())
         fail("the op ", quote(custom.op.name()), " is defined by itself");
+    if (inside.nesting > max_nesting)
+        fail<Refusal>("its ops call each other more than ", max_nesting, " deep");
+    inside.shared_work = &site.work();
     Scope scope(inside, custom.slot_count);
     Slot slot = 0;
     for (; slot < inputs.size(); ++slot)

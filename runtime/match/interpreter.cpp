@@ -56,15 +56,20 @@ Rows match_inputs(Matcher& m, const Pattern& pattern, ValueIndex value) {
 }
 
 Rows match_node(Matcher& m, const Pattern& pattern, ValueIndex value) {
-    if (!pattern.open_attributes) {
+    Rows rows = nullptr;
+    if (pattern.open_attributes) {
+        rows = m.node(value);
+    } else {
         Few<std::string_view> named(pattern.attributes.size());
         std::ranges::transform(pattern.attributes, named.all().begin(), &Pattern::Attribute::name);
-        if (!m.has_defaults(value, named.all()))
-            return nullptr;
+        rows = m.plain_node(value, named.all());
     }
-    Rows rows = m.node(value);
-    for (const Pattern::Attribute& attribute : pattern.attributes)
-        rows = constrain(m, rows, attribute.operand, m.attribute(value, attribute.name));
+    for (const auto& [name, operand] : pattern.attributes) {
+        if (operand.slot != core::no_slot)
+            rows = m.both(rows, m.bind(operand.slot, m.attribute(value, name)));
+        else if (!operand.literal.is(Term::Kind::absent))
+            rows = m.with_attribute(rows, value, name, operand.literal);
+    }
     return rows == nullptr ? nullptr : m.both(rows, match_inputs(m, pattern, value));
 }
 
@@ -148,7 +153,7 @@ Term evaluate(const Expression& expression, Scope& scope) {
         return evaluate(operands[evaluate(operands[0], scope).as_bool() ? 1 : 2], scope);
     case Expression::Kind::otherwise: return Scope::otherwise(evaluate(operands[0], scope), later(1));
     case Expression::Kind::provable: return Scope::provable(later(0));
-    case Expression::Kind::list: return Scope::list(parts(operands, scope));
+    case Expression::Kind::list: return scope.list(parts(operands, scope));
     case Expression::Kind::comprehension:
         return scope.comprehension(evaluate(operands[0], scope), expression.slots, later(1), later(2));
     case Expression::Kind::node: return evaluate_node(expression, scope);

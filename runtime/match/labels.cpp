@@ -1,5 +1,6 @@
 #include "match/labels.hpp"
 
+#include "match/attributes.hpp"
 #include "support/hash.hpp"
 
 #include <algorithm>
@@ -15,9 +16,10 @@ std::size_t Labels::KeyHash::operator()(const std::vector<std::uint32_t>& key) c
     return hash;
 }
 
-Labels::Labels(const Automaton& automaton, const ir::Graph& graph, std::vector<std::uint32_t> entries)
-    : automaton_(automaton), graph_(graph), entries_(std::move(entries)), parents_(automaton.items.size()),
-      node_items_(automaton.op_sets.size()) {
+Labels::Labels(const Compiled& rules, const ir::Graph& graph, std::vector<std::uint32_t> entries)
+    : program_(rules.program), automaton_(rules.automaton), graph_(graph), entries_(std::move(entries)),
+      parents_(automaton_.items.size()), node_items_(automaton_.op_sets.size()) {
+    const Automaton& automaton = automaton_;
     std::vector<std::uint32_t> constants;
     for (std::uint32_t id = 0; id < automaton.items.size(); ++id) {
         const Item& item = automaton.items[id];
@@ -40,9 +42,9 @@ void Labels::label(ir::NodeId id) {
     if (labels_.size() < graph_.value_limit())
         labels_.resize(graph_.value_limit() + labels_.size() / 4, unlabelled);
     const std::span<const ir::ValueId> inputs = node.inputs();
-    if (node.outputs.size() != 1 || inputs.empty() || inputs.size() > 2) {
+    if (node.outputs.size() != 1 || inputs.empty() || inputs.size() > 2 || node.callee) {
         for (std::uint32_t output = 0; output < node.outputs.size(); ++output)
-            labels_[node.outputs[output].index] = look_up(node.op, output, inputs);
+            labels_[node.outputs[output].index] = look_up(declared_op(program_, node), output, inputs);
         return;
     }
     const std::uint32_t op = node.op.index();

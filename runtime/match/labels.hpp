@@ -17,7 +17,7 @@ namespace reweave::matching {
 class Labels {
   public:
     /// `entries` are the items at which matches can start.
-    Labels(const Automaton& automaton, const ir::Graph& graph, std::vector<std::uint32_t> entries);
+    Labels(const Compiled& rules, const ir::Graph& graph, std::vector<std::uint32_t> entries);
 
     /// Labels the node's outputs from the present labels of its inputs.
     void label(ir::NodeId node);
@@ -56,6 +56,7 @@ class Labels {
     /// Also the state of an input that is left out.
     static constexpr StateId unlabelled = 0xFFFFFFFF;
 
+    const core::Program& program_;
     const Automaton& automaton_;
     const ir::Graph& graph_;
     std::vector<std::uint32_t> entries_;

@@ -12,6 +12,7 @@ namespace {
 
 using ir::ValueId;
 using matching::Cell;
+using matching::Fit;
 using matching::Row;
 using matching::RowStore;
 
@@ -129,6 +130,7 @@ class InputFit {
         std::vector<Partial> extended;
         for (const Partial& partial : partials) {
             for (const Row& row : store_.all(rows)) {
+                store_.work.spend(std::ssize(extended) + matching::Work::item * std::ssize(pattern.collects));
                 Row shared = row;
                 for (const Slot slot : pattern.collects)
                     shared = store_.with(shared, slot, matching::unassigned);
@@ -175,8 +177,11 @@ Rows deal(Matcher& m, const ir::Graph& graph, ValueIndex value, std::string_view
     if (std::has_single_bit(mask))
         return m.match(leaves[static_cast<std::size_t>(std::countr_zero(mask))], value);
     const ir::Node* node = graph.producer({value});
-    if (node == nullptr || node->legacy || node->op.name() != op || node->inputs().size() != 2 || !node->input(0) ||
-        !node->input(1) || graph[ValueId{value}].slot != 0 || !m.has_defaults(value, {}))
+    if (node == nullptr || node->legacy || !m.is_op(value, op) || node->inputs().size() != 2 || !node->input(0) ||
+        !node->input(1) || graph[ValueId{value}].slot != 0)
+        return nullptr;
+    const Rows own = m.plain_node(value, {});
+    if (own == nullptr)
         return nullptr;
     Rows rows = nullptr;
     for (unsigned left = (mask - 1) & mask; left != 0; left = (left - 1) & mask) {
@@ -186,7 +191,7 @@ Rows deal(Matcher& m, const ir::Graph& graph, ValueIndex value, std::string_view
         if (const Rows first = deal(m, graph, m.input(value, 0), op, commutative, leaves, left))
             rows = m.either(rows, m.both(first, deal(m, graph, m.input(value, 1), op, commutative, leaves, right)));
     }
-    return rows == nullptr ? nullptr : m.both(m.node(value), rows);
+    return m.both(own, rows);
 }
 
 } // namespace
@@ -238,7 +243,7 @@ Term Matcher::dim(ValueIndex value, std::size_t axis) const {
 }
 
 bool Matcher::is_op(ValueIndex value, std::string_view name) const {
-    return search_->graph.producer({value})->op.name() == name;
+    return matching::declared_op(search_->setting.rules->program, *search_->graph.producer({value})).name() == name;
 }
 
 ValueIndex Matcher::input(ValueIndex value, std::size_t index) const {
@@ -251,15 +256,6 @@ Term Matcher::attribute(ValueIndex value, std::string_view name) const {
     return matching::read_attribute(graph, search_->setting.rules->program, graph[ValueId{value}].producer, name);
 }
 
-bool Matcher::has_defaults(ValueIndex value, std::span<const std::string_view> named) const {
-    const ir::Graph& graph = search_->graph;
-    const ir::NodeId node = graph[ValueId{value}].producer;
-    return graph[node].bodies.empty() && std::ranges::all_of(graph[node].attributes, [&](const auto& entry) {
-               return std::ranges::find(named, entry.name) != named.end() ||
-                      matching::has_default(graph, search_->setting.rules->program, node, entry.name);
-           });
-}
-
 bool Matcher::fits(const Term& term, const Term& literal) {
     return matching::provably_equal(term, literal).value_or(false);
 }
@@ -270,6 +266,32 @@ Rows Matcher::always() {
 
 Rows Matcher::node(ValueIndex value) {
     return search_->store.matched(search_->graph[ValueId{value}].producer);
+}
+
+Rows Matcher::plain_node(ValueIndex value, std::span<const std::string_view> named) {
+    const ir::Graph& graph = search_->graph;
+    const ir::NodeId id = graph[ValueId{value}].producer;
+    if (!graph[id].bodies.empty())
+        return nullptr;
+    Rows rows = always();
+    for (const auto& entry : graph[id].attributes) {
+        const Fit fit = matching::fit_unnamed(graph, search_->setting.rules->program, id, entry.name, named);
+        if (fit == Fit::none)
+            return nullptr;
+        if (fit == Fit::by_meaning)
+            rows = both(rows, search_->store.matched(id, {entry.name, {}}));
+    }
+    return rows == always() ? node(value) : rows;
+}
+
+Rows Matcher::with_attribute(Rows rows, ValueIndex value, std::string_view name, const Term& literal) {
+    if (rows == nullptr)
+        return nullptr;
+    const ir::NodeId id = search_->graph[ValueId{value}].producer;
+    const Fit fit = matching::fit_attribute(search_->graph, search_->setting.rules->program, id, name, literal);
+    if (fit == Fit::by_meaning)
+        return both(rows, search_->store.matched(id, {std::string(name), literal}));
+    return fit == Fit::none ? nullptr : rows;
 }
 
 Rows Matcher::bind(Slot slot, ValueIndex value) {

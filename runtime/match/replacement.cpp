@@ -5,6 +5,7 @@
 #include "match/refusal.hpp"
 #include "ops/constants.hpp"
 #include "ops/infer.hpp"
+#include "ops/traits.hpp"
 #include "schema/schema.hpp"
 
 #include <algorithm>
@@ -98,6 +99,7 @@ ValueId input_value(Site& site, ir::Op op, const Term::List& inputs, std::size_t
         return {};
     if (term.is(Kind::value))
         return {term.as_value()};
+    site.work().spend(Work::item * term.weight());
     const bool is_target = index == 1 && op.is("Reshape") && term.is(Kind::list) && inputs[0].is(Kind::value);
     return site.graph.add_constant(
         term_tensor(is_target ? reshape_target(site, site.value(inputs[0]).facts.shape, term) : term,
@@ -110,12 +112,49 @@ void copy_rest(const Site& site, NodeId source, ir::Node& node, Term::List& inpu
     if (!original.bodies.empty())
         fail<Refusal>("a rule cannot copy the bodies of ", original.op);
     const schema::Schema* definition = schema::find(node.op);
-    for (const auto& [name, value] : original.attributes)
+    for (const auto& [name, value] : copied_attributes(site, source))
         if (original.op == node.op || definition == nullptr || definition->attribute(name) != nullptr ||
             !has_default(site.graph, site.setting.rules->program, source, name))
             node.attributes.set(name, value);
     for (std::size_t i = inputs.size(); i < original.inputs().size(); ++i)
         inputs.push_back(original.input(i) ? Term::value(original.input(i).index) : Term());
+}
+
+/// ONNX allows `pads` or `auto_pad`, not both. Pads that the rule gives replace a copied `auto_pad`.
+void settle_padding(const detail::NewNode& spec, ir::Node& node) {
+    if (!node.op.domain().empty() || !node.attributes.has("pads") ||
+        node.attributes.get_string("auto_pad", "NOTSET") == "NOTSET")
+        return;
+    const auto gives = [&](std::string_view name) {
+        return std::ranges::count(spec.attributes, name, &detail::NamedTerm::name) > 0;
+    };
+    if (gives("auto_pad"))
+        node.attributes.erase("pads");
+    else if (gives("pads"))
+        node.attributes.erase("auto_pad");
+}
+
+/// Inference opens every call, so a call costs what its function does.
+void pay_for(Work& work, const ir::Node& node) {
+    work.spend(Work::node + Work::item * std::ssize(node.operands));
+    if (node.callee)
+        for (const NodeId inner : node.callee->body.order())
+            pay_for(work, node.callee->body[inner]);
+}
+
+/// The constants that a node of constants evaluates to; none if it is better left as it is.
+std::vector<Tensor> fold(Site& site, NodeId id) {
+    std::size_t old_bytes = 0;
+    for (const ValueId operand : site.graph[id].operands)
+        if (operand && operand.index < site.start.values)
+            old_bytes += site.graph[operand].facts.constant.bytes().size();
+    const std::size_t limit = std::min(max_growth * ops::constant_bytes(site.graph, id), site.work().room(old_bytes));
+    std::vector<Tensor> tensors = ops::evaluate_constant(site.graph, id, limit);
+    for (const Tensor& tensor : tensors)
+        site.work().store(tensor.bytes().size());
+    if (!tensors.empty())
+        site.work().spend(static_cast<std::int64_t>(ops::cost(site.graph, id).flops) / Work::elements_per_step);
+    return tensors;
 }
 
 void check_attributes(const ir::Node& node) {
@@ -155,8 +194,11 @@ void copy_facts(ir::Graph& graph, ValueId from, ValueId to) {
 Term make_custom(Site& site, const core::CustomOp& custom, ir::Node node, const std::vector<ValueId>& operands) {
     if (operands.size() != custom.inputs.size() || std::ranges::count(operands, ValueId{}) > 0)
         fail<Refusal>(custom.op, " takes ", custom.inputs.size(), " inputs");
+    const auto is_variant = [&](const auto& function) { return is_numbered(function->op, custom.op); };
     if (custom.body)
         node.callee = define_function(site, custom, node, operands);
+    else if (!node.callee && std::ranges::any_of(*site.setting.functions, is_variant))
+        fail<Refusal>("the model has several functions for ", custom.op, "; '..' says whose to call");
     node.outputs.resize(1);
     const ValueId result = add_node(site, std::move(node), operands)[0];
     if (!custom.body)
@@ -189,6 +231,7 @@ std::vector<ValueId> add_node(Site& site, ir::Node node, std::vector<ValueId> op
     if (const ir::Node* root = site.roots.empty() ? nullptr : graph.producer(site.roots[0]))
         position = root->position;
     const NodeId id = graph.add_copy(std::move(node), std::move(operands), position);
+    pay_for(site.work(), graph[id]);
     try {
         ops::infer(graph, id);
     } catch (const TypeError& error) {
@@ -198,7 +241,7 @@ std::vector<ValueId> add_node(Site& site, ir::Node node, std::vector<ValueId> op
     const auto is_computed = [&](ValueId operand) { return operand && !graph[operand].facts.constant; };
     if (std::ranges::any_of(graph[id].operands, is_computed))
         return outputs;
-    const std::vector<Tensor> tensors = ops::evaluate_constant(graph, id, max_growth * ops::constant_bytes(graph, id));
+    const std::vector<Tensor> tensors = fold(site, id);
     if (tensors.empty())
         return outputs;
     graph.remove(id);
@@ -221,20 +264,21 @@ Term make_node(Site& site, const detail::NewNode& spec) {
     }
     for (const auto& [name, term] : spec.attributes)
         write_attribute(site, node.op, name, term, node.attributes);
+    settle_padding(spec, node);
     while (!inputs.empty() && inputs.back().is(Kind::absent))
         inputs.pop_back();
     std::vector<ValueId> operands(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i)
         operands[i] = input_value(site, node.op, inputs, i);
 
+    const bool is_like = like && declared_op(site.setting.rules->program, site.graph[like]) == node.op;
+    if (is_like)
+        node.callee = site.graph[like].callee;
     if (const core::CustomOp* custom = find_custom(site.setting.rules->program, node.op))
         return make_custom(site, *custom, std::move(node), operands);
     node.outputs.resize(output_count(site, node, operands));
-    if (like && site.graph[like].op == node.op) {
-        node.callee = site.graph[like].callee;
-        if (!node.op.is("Split"))
-            node.outputs.resize(site.graph[like].outputs.size());
-    }
+    if (is_like && !node.op.is("Split"))
+        node.outputs.resize(site.graph[like].outputs.size());
     return Term::value(add_node(site, std::move(node), std::move(operands))[0].index);
 }
 
@@ -278,7 +322,9 @@ std::vector<NodeId> cone(const ir::Graph& graph, std::span<const ValueId> values
 
 Term rebuild(Site& site, ValueId out, ValueId from, ValueId to) {
     std::map<ValueId, ValueId> copies{{from, to}};
-    for (const NodeId id : cone(site.graph, {&out, 1}, site.matched())) {
+    const std::vector<NodeId> matched = site.matched();
+    site.work().spend(Work::item * std::ssize(matched));
+    for (const NodeId id : cone(site.graph, {&out, 1}, matched)) {
         ir::Node node = site.graph[id];
         std::vector<ValueId> operands = node.operands;
         for (ValueId& operand : operands)
@@ -286,6 +332,8 @@ Term rebuild(Site& site, ValueId out, ValueId from, ValueId to) {
                 operand = at->second;
         if (operands == node.operands)
             continue;
+        if (!node.attributes.empty())
+            node.attributes = copied_attributes(site, id);
         const std::vector<ValueId> before = node.outputs;
         const std::vector<ValueId> after = add_node(site, std::move(node), std::move(operands));
         for (std::size_t i = 0; i < before.size(); ++i)

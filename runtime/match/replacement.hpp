@@ -19,8 +19,8 @@ Term rebuild(Site& site, ir::ValueId out, ir::ValueId from, ir::ValueId to);
 /// A call of a new function that holds the matched nodes.
 Term outline(Site& site, ir::Op op);
 /// The function for one use of an `op` that has a body.
-std::shared_ptr<const ir::Function> define_function(const Site& site, const core::CustomOp& custom,
-                                                    const ir::Node& call, std::span<const ir::ValueId> inputs);
+std::shared_ptr<const ir::Function> define_function(Site& site, const core::CustomOp& custom, const ir::Node& call,
+                                                    std::span<const ir::ValueId> inputs);
 
 /// The nodes of `subset` (sorted by id) that `values` are made from, each after those it reads.
 std::vector<ir::NodeId> cone(const ir::Graph& graph, std::span<const ir::ValueId> values,

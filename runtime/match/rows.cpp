@@ -10,6 +10,10 @@ namespace {
 /// Up to this many rows, copying a set is cheaper than linking to it.
 constexpr std::size_t small_set = 8;
 
+std::size_t block_size(std::size_t index) {
+    return std::size_t{512} << std::min<std::size_t>(index, 8);
+}
+
 bool is_large(Rows rows) {
     return rows->rest != nullptr || rows->own.size() > small_set;
 }
@@ -39,15 +43,17 @@ void RowStore::clear() {
     blocks_used_ = 0;
     free_ = {};
     terms_.clear();
+    spellings_.clear();
     if (!term_cells_.empty())
         term_cells_ = {}; // clearing would cost as much as it ever held
 }
 
 void RowStore::next_block(std::size_t words) {
+    work.spend(2 * static_cast<std::int64_t>(std::max(words, block_size(blocks_used_))));
     while (blocks_used_ < blocks_.size() && blocks_[blocks_used_].size() < words)
         ++blocks_used_;
     if (blocks_used_ == blocks_.size())
-        blocks_.emplace_back(std::max(words, std::size_t{512} << std::min<std::size_t>(blocks_used_, 8)));
+        blocks_.emplace_back(std::max(words, block_size(blocks_used_)));
     free_ = blocks_[blocks_used_++];
 }
 
@@ -56,6 +62,7 @@ Cell RowStore::cell(const Term& term) {
         return absent_cell;
     if (term.is(Term::Kind::value))
         return cell(ir::ValueId{term.as_value()});
+    work.spend(Work::item * term.weight());
     for (std::size_t i = 0; i < small_set; ++i) {
         if (i == terms_.size())
             terms_.push_back(term);
@@ -99,11 +106,18 @@ Rows RowStore::matched(ir::NodeId node) {
     return single({{}, &trail});
 }
 
+Rows RowStore::matched(ir::NodeId node, Spelling spelling) {
+    spellings_.push_back(std::move(spelling));
+    Trail& trail = allocate<Trail>(1)[0];
+    trail = {node, static_cast<std::uint32_t>(spellings_.size())};
+    return single({{}, &trail});
+}
+
 const Trail* RowStore::combine(const Trail* a, const Trail* b) {
     if (a == nullptr || b == nullptr || a == b)
         return a == nullptr ? b : a;
     Trail& trail = allocate<Trail>(1)[0];
-    trail = {{}, a, b};
+    trail = {{}, 0, a, b};
     return &trail;
 }
 
@@ -187,10 +201,13 @@ void RowStore::join_by_key(std::span<const Row> a, std::span<const Row> b, Slot 
     const auto key_of = [key](const Row& row) { return row[key]; };
     std::vector<Row> sorted(b.begin(), b.end());
     std::ranges::sort(sorted, {}, key_of);
-    for (const Row& x : a)
-        for (const Row& y : std::ranges::equal_range(sorted, x[key], {}, key_of))
+    for (const Row& x : a) {
+        const auto partners = std::ranges::equal_range(sorted, x[key], {}, key_of);
+        work.spend(std::ssize(partners) * Work::call);
+        for (const Row& y : partners)
             if (const auto row = merge(x, y))
                 out.push_back(*row);
+    }
 }
 
 Rows RowStore::join(Rows a, Rows b) {
@@ -220,6 +237,7 @@ Rows RowStore::join(Rows a, Rows b) {
         join_by_key(first, second, static_cast<Slot>(std::countr_zero(common)), rows);
         return make(rows);
     }
+    work.spend(std::ssize(first) * std::ssize(second) * Work::call);
     for (const Row& x : first)
         for (const Row& y : second)
             if (const auto row = merge(x, y))
@@ -227,9 +245,7 @@ Rows RowStore::join(Rows a, Rows b) {
     return make(rows);
 }
 
-std::vector<ir::NodeId> RowStore::nodes(const Trail* trail) {
-    std::vector<ir::NodeId> found;
-    found.reserve(small_set);
+template <class Visit> void RowStore::walk(const Trail* trail, Visit visit) {
     std::vector<const Trail*>& pending = trails_;
     ++visit_;
     while (trail != nullptr || !pending.empty()) {
@@ -239,11 +255,31 @@ std::vector<ir::NodeId> RowStore::nodes(const Trail* trail) {
         }
         const bool fresh = std::exchange(trail->visit, visit_) != visit_;
         if (fresh && trail->node)
-            found.push_back(trail->node);
+            visit(*trail);
         if (fresh && trail->right != nullptr)
             pending.push_back(trail->right);
         trail = fresh ? trail->left : nullptr;
     }
+}
+
+std::vector<Spelling> RowStore::spellings(const Trail* trail, ir::NodeId node) {
+    std::vector<Spelling> found;
+    if (!spellings_.empty())
+        walk(trail, [&](const Trail& step) {
+            if (step.node == node && step.spelling != 0)
+                found.push_back(spellings_[step.spelling - 1]);
+        });
+    // Where alternatives disagree each is right, but their order must not show.
+    std::ranges::sort(found, [](const Spelling& a, const Spelling& b) {
+        return a.name != b.name ? a.name < b.name : compare(a.term, b.term) < 0;
+    });
+    return found;
+}
+
+std::vector<ir::NodeId> RowStore::nodes(const Trail* trail) {
+    std::vector<ir::NodeId> found;
+    found.reserve(small_set);
+    walk(trail, [&](const Trail& step) { found.push_back(step.node); });
     std::ranges::sort(found);
     found.erase(std::unique(found.begin(), found.end()), found.end());
     return found;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "graph/graph.hpp"
+#include "match/work.hpp"
 
 #include <reweave/detail/matcher.hpp>
 
@@ -21,9 +22,19 @@ using Cell = std::uint32_t;
 constexpr Cell unassigned = 0;
 constexpr Cell absent_cell = 1;
 
+/// An attribute as the pattern has it, where the node says the same in another way. A copy of the node
+/// takes this, since on other inputs the two may differ: axis -1 is axis 2 only at rank 3.
+struct Spelling {
+    std::string name;
+    /// Absent if the pattern leaves the attribute out.
+    Term term;
+};
+
 /// The nodes that a row has matched, as a shared tree.
 struct Trail {
     ir::NodeId node;
+    /// From 1, among the store's spellings.
+    std::uint32_t spelling = 0;
     const Trail* left = nullptr;
     const Trail* right = nullptr;
     mutable std::uint32_t visit = 0;
@@ -62,6 +73,7 @@ class RowStore {
     Rows single(Row row);
     Rows single(Slot slot, Cell cell) { return single(with({}, slot, cell)); }
     Rows matched(ir::NodeId node);
+    Rows matched(ir::NodeId node, Spelling spelling);
     /// Equal rows become one, with the nodes of both: no order of alternatives shows in the result.
     Rows make(std::span<const Row> rows);
     Rows join(Rows a, Rows b);
@@ -74,6 +86,7 @@ class RowStore {
     std::optional<Row> merge(const Row& a, const Row& b);
     /// The distinct nodes of a trail, by id.
     std::vector<ir::NodeId> nodes(const Trail* trail);
+    std::vector<Spelling> spellings(const Trail* trail, ir::NodeId node);
 
     template <class T> std::span<T> allocate(std::size_t count) {
         static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 8);
@@ -86,9 +99,13 @@ class RowStore {
         return {start, count};
     }
 
+    /// Charged for the memory taken and the pairs of rows compared.
+    Work work;
+
   private:
     static constexpr Cell pooled = 0x80000000;
 
+    template <class Visit> void walk(const Trail* trail, Visit visit);
     void next_block(std::size_t words);
     const Trail* combine(const Trail* a, const Trail* b);
     Rows link(std::span<const Row> own, std::uint64_t assigned, Rows rest, const Trail* via);
@@ -100,6 +117,7 @@ class RowStore {
     /// The first few are found by looking through them, the others by hash.
     std::vector<Term> terms_;
     std::unordered_multimap<std::uint64_t, Cell> term_cells_;
+    std::vector<Spelling> spellings_;
     /// For walking trails.
     std::vector<const Trail*> trails_;
     std::uint32_t visit_ = 0;

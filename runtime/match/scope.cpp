@@ -3,6 +3,24 @@
 #include "match/replacement.hpp"
 
 namespace reweave::detail {
+namespace {
+
+using matching::Work;
+
+/// Whether the built-in takes the same time however long its first operand is.
+bool only_looks_up(Fn fn) {
+    return fn == Fn::index || fn == Fn::slice || fn == Fn::len || fn == Fn::present;
+}
+
+/// Pays for a new list or string. It must also be possible to read it, if only for a message.
+Term paid(Work& work, Term term) {
+    if (term.weight() > Work::step_limit)
+        work.spend(term.weight());
+    work.spend(term.is(Term::Kind::list) ? Work::item * std::ssize(term.as_list()) : term.weight());
+    return term;
+}
+
+} // namespace
 
 Term Scope::parameter(std::uint32_t index) const {
     const Term& value = site_->setting.parameters[index];
@@ -14,7 +32,13 @@ Term Scope::parameter(std::uint32_t index) const {
 }
 
 Term Scope::apply(Fn fn, std::span<const Term> operands) {
-    return matching::apply_builtin(*site_, fn, operands);
+    std::int64_t reads = Work::call;
+    for (const Term& operand : operands.subspan(only_looks_up(fn) ? 1 : 0))
+        reads += operand.weight();
+    site_->work().spend(fn == Fn::zip ? 2 * Work::item * reads : reads);
+    if (fn == Fn::index)
+        return matching::apply_builtin(*site_, fn, operands);
+    return paid(site_->work(), matching::apply_builtin(*site_, fn, operands));
 }
 
 Term Scope::node(const NewNode& node) {
@@ -28,12 +52,11 @@ Term Scope::comprehension(const Term& source, std::span<const Slot> slots, const
             fail<matching::Refusal>(item, " does not have ", slots.size(), " members");
         for (std::size_t i = 0; i < slots.size(); ++i)
             slots_[slots[i]] = slots.size() == 1 ? item : item.as_list()[i];
-        if (++site_->steps > 8 * matching::max_list)
-            fail<matching::Refusal>("its comprehensions take too many steps");
+        site_->work().spend(Work::call);
         if (!filter || filter().as_bool())
             items.push_back(element());
     }
-    return Term::list(std::move(items));
+    return paid(site_->work(), Term::list(std::move(items)));
 }
 
 Term Scope::op(std::string_view name, std::string_view domain) {
@@ -41,7 +64,7 @@ Term Scope::op(std::string_view name, std::string_view domain) {
 }
 
 Term Scope::list(const std::vector<Part>& parts) {
-    return Term::list(matching::flatten(parts));
+    return paid(site_->work(), Term::list(matching::flatten(parts)));
 }
 
 Term Scope::otherwise(const Term& first, const Thunk& second) {
@@ -51,6 +74,8 @@ Term Scope::otherwise(const Term& first, const Thunk& second) {
 Term Scope::provable(const Thunk& condition) {
     try {
         return condition();
+    } catch (const matching::OutOfWork&) {
+        throw;
     } catch (const matching::Refusal&) {
         return Term::boolean(false);
     }

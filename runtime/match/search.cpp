@@ -66,8 +66,9 @@ std::size_t readers(const ir::Graph& graph, std::span<const ValueId> values) {
 } // namespace
 
 Search::Search(ir::Graph& graph, const Setting& setting, std::span<const std::uint32_t> definitions)
-    : graph(graph), setting(setting),
-      labels(setting.rules->automaton, graph, entry_items(*setting.rules, definitions)) {}
+    : graph(graph), setting(setting), labels(*setting.rules, graph, entry_items(*setting.rules, definitions)) {
+    setting.overruns.resize(setting.rules->program.definitions.size());
+}
 
 void Search::forget() {
     for (const ValueId value : tabled_)
@@ -84,7 +85,9 @@ detail::Subpattern Search::root_pattern(std::uint32_t definition, std::size_t ro
 }
 
 Site Search::site(const Candidate& candidate) {
-    return {graph, setting, graph.checkpoint(), candidate.roots, &store, candidate.row.trail};
+    Site site{graph, setting, graph.checkpoint(), candidate.roots, &store, candidate.row.trail};
+    site.shared_work = &store.work;
+    return site;
 }
 
 Scope Search::scope(std::uint32_t definition, const Row& row, Site& site) const {
@@ -144,6 +147,7 @@ Rows Search::compute(Goal goal) {
             Scope variables = scope(goal.definition, row, here);
             holds = passes(goal.definition, variables);
             graph.roll_back(here.start);
+            store.work.spend(0); // a guard that ran out has no answer to table
         }
         if (holds)
             kept.push_back(
@@ -212,6 +216,7 @@ std::vector<ValueId> Search::neighbours(const core::Definition& definition, cons
                     if (seen.insert(use.node).second)
                         found.insert(found.end(), graph[use.node].outputs.begin(), graph[use.node].outputs.end());
     }
+    store.work.spend(Work::call * std::ssize(found));
     std::erase_if(found, [&](ValueId value) { return !graph[value].producer || !graph[value].is_used(); });
     std::ranges::sort(found, {}, [&](ValueId value) { return earliness(graph, value); });
     found.erase(std::unique(found.begin(), found.end()), found.end());
@@ -274,6 +279,20 @@ std::optional<Candidate> Search::gather_group(std::uint32_t definition, const Ca
 }
 
 std::span<const Candidate> Search::candidates(std::uint32_t definition, ValueId root) {
+    store.work = Work(graph.node_count(), setting.overruns[definition]);
+    if (is_exhausted())
+        return {};
+    try {
+        return find_candidates(definition, root);
+    } catch (const OutOfWork&) {
+        deferred_.clear();
+        interrupted_ = false;
+        depth_ = 0;
+        return {};
+    }
+}
+
+std::span<const Candidate> Search::find_candidates(std::uint32_t definition, ValueId root) {
     const core::Definition& source = definition_at(definition);
     const std::span<const Row> rows = store.all(solve(root_pattern(definition, 0), root));
     if (rows.empty())

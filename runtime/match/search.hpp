@@ -21,7 +21,8 @@ class Search {
     /// `definitions` are those that will be looked for; `Labels::entries_at` indexes them.
     Search(ir::Graph& graph, const Setting& setting, std::span<const std::uint32_t> definitions);
 
-    /// With `root` as the first root, best first. They last until `forget`.
+    /// With `root` as the first root, best first. They last until `forget`. This starts a new
+    /// allowance of work, which the attempts at the candidates share; if it runs out here, there are none.
     std::span<const Candidate> candidates(std::uint32_t definition, ir::ValueId root);
     /// Whether the definition's first root fits `value` in exactly one way.
     bool fits_once(std::uint32_t definition, ir::ValueId value) {
@@ -31,9 +32,10 @@ class Search {
     void forget();
     /// Forgets, unless that would lose tabled work.
     void trim() {
-        if (tabled_.empty())
-            store.clear();
+        if (tabled_.empty() || is_exhausted())
+            forget();
     }
+    [[nodiscard]] bool is_exhausted() const { return store.work.is_exhausted(); }
 
     [[nodiscard]] Site site(const Candidate& candidate);
     /// The candidate's variables at `site`, with the steps not yet run.
@@ -68,6 +70,7 @@ class Search {
     }
     [[nodiscard]] bool precedes(const core::Definition& definition, const Row& a, const Row& b) const;
     Rows compute(Goal goal);
+    std::span<const Candidate> find_candidates(std::uint32_t definition, ir::ValueId root);
     std::vector<ir::ValueId> neighbours(const core::Definition& definition, const Row& row, std::uint32_t item);
     std::vector<Candidate> add_root(std::uint32_t definition, std::size_t index, const std::vector<Candidate>& partial);
     std::optional<Candidate> gather_group(std::uint32_t definition, const Candidate& member);

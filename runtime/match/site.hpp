@@ -16,6 +16,12 @@ struct Setting {
     std::vector<Term> parameters;
     /// The model's functions and those that rules have made, so that equal ones are shared.
     std::vector<std::shared_ptr<const ir::Function>>* functions = nullptr;
+    /// Null where rules work on a bare graph.
+    const ir::Model* model = nullptr;
+    /// The operators that the model uses without defining them; filled when a function first needs a name.
+    mutable std::optional<std::vector<ir::Op>> undefined_ops = {};
+    /// By definition: at how many values it has run out of work.
+    mutable std::vector<int> overruns = {};
 };
 
 /// One attempt at one match. New nodes go straight into the graph, after `start`, and are taken
@@ -31,9 +37,15 @@ struct Site {
     std::vector<std::vector<ir::ValueId>> evaluated = {};
     /// How many bodies of `op` declarations this is inside.
     std::size_t nesting = 0;
-    /// The items that comprehensions have visited; nested ones would multiply without a bound.
-    std::int64_t steps = 0;
+    /// That of the search, or of the site whose `op` this is the body of; without one, `own_work` counts.
+    Work* shared_work = nullptr;
+    Work own_work = {};
 
+    Work& work() { return shared_work != nullptr ? *shared_work : own_work; }
+    /// Where the pattern has another spelling for an attribute of a matched node.
+    [[nodiscard]] std::vector<Spelling> spellings(ir::NodeId node) const {
+        return store != nullptr ? store->spellings(trail, node) : std::vector<Spelling>();
+    }
     [[nodiscard]] bool is_new(ir::NodeId node) const { return node && node.index >= start.nodes; }
     /// The matched nodes, by id.
     [[nodiscard]] std::vector<ir::NodeId> matched() const {

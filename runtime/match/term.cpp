@@ -52,11 +52,16 @@ Term Term::single(float value) {
 }
 
 Term Term::string(std::string value) {
-    return {Kind::string, 0, std::make_shared<const std::string>(std::move(value))};
+    const std::int64_t words = std::ssize(value) / 4;
+    return {Kind::string, words, std::make_shared<const std::string>(std::move(value))};
 }
 
 Term Term::list(List items) {
-    return {Kind::list, 0, std::make_shared<const List>(std::move(items))};
+    // Items are shared, so the sum can double at each level. It stops far above all that can be read.
+    std::int64_t weight = 0;
+    for (const Term& item : items)
+        weight = std::min(weight + item.weight(), std::int64_t{1} << 40);
+    return {Kind::list, weight, std::make_shared<const List>(std::move(items))};
 }
 
 Term Term::table(List entries) {

@@ -6,6 +6,7 @@
 #include "schema/schema.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace reweave::ops {
@@ -37,6 +38,22 @@ std::optional<ir::Attribute> type_of(const Facts* facts) {
     return static_cast<std::int64_t>(facts->dtype);
 }
 
+ir::Strings default_activations(const ir::Node& node) {
+    const std::size_t each = node.op.is("LSTM") ? 3 : 2;
+    ir::Strings names(node.attributes.get_string("direction", "") == "bidirectional" ? 2 * each : each, "Tanh");
+    for (std::size_t i = 0; i < names.size(); i += each)
+        names[i] = "Sigmoid";
+    return names;
+}
+
+std::optional<ir::Attribute> attention_scale(const ir::Node& node, const Shape& queries) {
+    const std::int64_t heads = queries.rank() == 3 ? node.attributes.get_int("q_num_heads", 0) : 1;
+    if (queries.rank() < 3 || !queries.dims().back().is_known() || heads <= 0 || queries.dims().back().value() < heads)
+        return std::nullopt;
+    const std::int64_t head_size = queries.dims().back().value() / heads;
+    return 1 / std::sqrt(static_cast<float>(head_size));
+}
+
 /// The defaults that ONNX gives only in prose.
 std::optional<ir::Attribute> implied(const ir::Graph& graph, const ir::Node& node, std::string_view name) {
     const Facts* first = input_facts(graph, node, 0);
@@ -58,6 +75,10 @@ std::optional<ir::Attribute> implied(const ir::Graph& graph, const ir::Node& nod
     }
     if (ranked && name == "end")
         return std::ssize(first->shape.dims());
+    if (name == "activations")
+        return default_activations(node);
+    if (ranked && name == "scale" && node.op.is("Attention"))
+        return attention_scale(node, first->shape);
     if (name == "dtype")
         return first != nullptr ? type_of(first) : static_cast<std::int64_t>(DType::f32);
     if (name == "value" && node.op.is("ConstantOfShape"))
@@ -79,6 +100,48 @@ std::optional<ir::Attribute> default_of(const ir::Graph& graph, const ir::Node& 
 
 bool all_equal(const Ints& values, std::int64_t value) {
     return std::ranges::count(values, value) == std::ssize(values);
+}
+
+bool pads_by_itself(const ir::Node& node) {
+    if (node.legacy || node.callee || !node.op.domain().empty())
+        return false;
+    const std::string mode = node.attributes.get_string("auto_pad", "");
+    return (!mode.empty() && mode != "NOTSET") || !node.attributes.get_ints("output_shape").empty();
+}
+
+/// What inference must have padded by, to get the result's size from the input's.
+std::optional<ir::Attribute> automatic_pads(const ir::Graph& graph, ir::NodeId id) {
+    const ir::Node& node = graph[id];
+    const std::size_t rank = spatial_rank(graph, node);
+    const std::string mode = node.attributes.get_string("auto_pad", "");
+    Ints pads(2 * rank);
+    if (rank > 0 && mode == "VALID" && node.attributes.get_ints("output_shape").empty())
+        return pads;
+    const bool transposed = node.op.is("ConvTranspose");
+    const Shape& image = graph[transposed ? node.outputs[0] : node.input(0)].facts.shape;
+    const Shape& grid = graph[transposed ? node.input(0) : node.outputs[0]].facts.shape;
+    const auto list = [&](std::string_view name, std::int64_t fill) {
+        const Ints values = node.attributes.get_ints(name);
+        return values.empty() ? Ints(rank, fill) : values;
+    };
+    const std::optional<ir::Attribute> kernel = effective_attribute(graph, id, "kernel_shape");
+    const Ints* sizes = kernel ? std::get_if<Ints>(&*kernel) : nullptr;
+    const Ints strides = list("strides", 1), dilations = list("dilations", 1), extra = list("output_padding", 0);
+    if (sizes == nullptr || sizes->size() != rank || image.rank() != rank + 2 || grid.rank() != rank + 2 ||
+        strides.size() != rank || dilations.size() != rank || extra.size() != rank ||
+        node.attributes.get_int("ceil_mode", 0) != 0)
+        return std::nullopt;
+    for (std::size_t i = 0; i < rank; ++i) {
+        const Dim extent = Dim((*sizes)[i] - 1) * dilations[i] + 1;
+        const Dim needed =
+            extent == 1 && !transposed ? Dim(0) : (grid[i + 2] - 1) * strides[i] + extent + extra[i] - image[i + 2];
+        if (!needed.is_known() || (transposed && needed.value() < 0))
+            return std::nullopt;
+        const std::int64_t total = std::max<std::int64_t>(needed.value(), 0);
+        pads[i] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
+        pads[i + rank] = total - pads[i];
+    }
+    return pads;
 }
 
 /// Whether every 0 that a Reshape's target may hold would copy a dimension that is 0 anyway.
@@ -146,7 +209,13 @@ bool is_moot(const ir::Graph& graph, const ir::Node& node, std::string_view name
 
 } // namespace
 
+std::optional<ir::Attribute> default_attribute(const ir::Graph& graph, ir::NodeId node, std::string_view name) {
+    return default_of(graph, graph[node], name);
+}
+
 std::optional<ir::Attribute> effective_attribute(const ir::Graph& graph, ir::NodeId node, std::string_view name) {
+    if (name == "pads" && pads_by_itself(graph[node]))
+        return automatic_pads(graph, node);
     const ir::Attribute* given = graph[node].attributes.find(name);
     return given != nullptr ? *given : default_of(graph, graph[node], name);
 }

@@ -5,8 +5,12 @@
 
 namespace reweave::ops {
 
-/// The attribute as written, or else its default, also where that depends on the inputs (`perm`,
-/// `strides`, `pads`, `kernel_shape`). Nothing if it has no default, or that cannot be told.
+/// The default, also where that depends on the inputs (`perm`, `strides`, `kernel_shape`). Nothing if there
+/// is none, or it cannot be told.
+std::optional<ir::Attribute> default_attribute(const ir::Graph& graph, ir::NodeId node, std::string_view name);
+
+/// The attribute as written, or else its default. Under `auto_pad` or `output_shape`, `pads` is what those
+/// come to, or nothing if that cannot be told.
 std::optional<ir::Attribute> effective_attribute(const ir::Graph& graph, ir::NodeId node, std::string_view name);
 
 /// Whether leaving the attribute out provably changes nothing.

@@ -224,7 +224,11 @@ class Run {
             graph_.roll_back(site.start);
             if (attempt.status == Attempt::Status::held && obstacle.empty())
                 obstacle = std::move(attempt.reason);
+            if (search.is_exhausted())
+                break;
         }
+        if (search.is_exhausted())
+            obstacle = matching::Work::excuse;
         if (!obstacle.empty())
             hold(rule.once ? job_.held : held_, rule.name, obstacle, 1);
         const core::Input& first = set.setting.rules->program.definitions[rule.definition].roots[0];

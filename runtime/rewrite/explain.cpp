@@ -176,7 +176,7 @@ class Explainer {
 
     Failure node(const Pattern& p, ValueId value, int progress) {
         const ir::NodeId id = graph_[value].producer;
-        if (!id || !p.ops.contains(graph_[id].op))
+        if (!id || !p.ops.contains(matching::declared_op(program_, graph_[id])))
             return at(p, value, progress, id ? other_operator(p) : "no node makes it");
         if (graph_[id].legacy)
             return at(p, value, progress + 1,
@@ -207,14 +207,15 @@ class Explainer {
     }
 
     [[nodiscard]] std::string attributes(const Pattern& p, ir::NodeId id) const {
+        std::vector<std::string_view> named;
         for (const auto& [name, operand] : p.attributes) {
-            const Term actual = matching::read_attribute(graph_, program_, id, name);
-            if (!operand.literal.is(Term::Kind::absent) && !detail::Matcher::fits(actual, operand.literal))
-                return cat("its attribute ", name, " is ", actual);
+            named.emplace_back(name);
+            if (!operand.literal.is(Term::Kind::absent) &&
+                matching::fit_attribute(graph_, program_, id, name, operand.literal) == matching::Fit::none)
+                return cat("its attribute ", name, " is ", matching::read_attribute(graph_, program_, id, name));
         }
         for (const auto& [name, attribute] : graph_[id].attributes)
-            if (!p.open_attributes && std::ranges::count(p.attributes, name, &Pattern::Attribute::name) == 0 &&
-                !matching::has_default(graph_, program_, id, name))
+            if (!p.open_attributes && matching::fit_unnamed(graph_, program_, id, name, named) == matching::Fit::none)
                 return cat("its attribute ", name, " is ", attribute, ", not the default; name it, or add '..'");
         return {};
     }
@@ -300,6 +301,8 @@ std::string explain(ir::Model& model, const matching::Compiled& rules, Target ta
     matching::Search search(*graph, setting, {&target.definition, 1});
     search.labels.label_all();
     const std::string text = outcome(search, target, root);
+    if (search.is_exhausted())
+        return matching::Work::excuse;
     return text.empty() ? Explainer(search).definition(target.definition, root, 0).text : text;
 }
 

@@ -18,10 +18,10 @@ void find_at(matching::Search& search, std::span<const std::uint32_t> definition
             matching::Scope scope = search.scope(definitions[entry], candidate.row, site);
             const bool holds = search.passes(definitions[entry], scope);
             search.graph.roll_back(site.start);
-            if (!holds)
+            if (!holds && !search.is_exhausted())
                 continue;
             // Every member of a group finds the same group.
-            if (candidate.roots[0] == root) {
+            if (holds && candidate.roots[0] == root) {
                 Found& match = found.emplace_back(
                     Found{&definition, &search.graph, {candidate.roots.begin(), candidate.roots.end()}, {}});
                 for (core::Slot slot = 0; slot < definition.row_width; ++slot)
@@ -31,6 +31,9 @@ void find_at(matching::Search& search, std::span<const std::uint32_t> definition
             }
             break;
         }
+        if (search.is_exhausted()) // a list of matches that may lack some would mislead
+            fail("cannot tell whether ", quote(definition.name), " matches at ", quote(search.graph[root].name), ": ",
+                 matching::Work::excuse);
         search.trim();
     }
 }

@@ -110,7 +110,7 @@ bool is_selected(const core::Rule& rule, const Options& options) {
 
 matching::Setting make_setting(const matching::Compiled& rules, const ir::Model& model, const Options& options,
                                Functions& functions) {
-    matching::Setting setting{&rules, model.opset(), options.numerics, {}, &functions};
+    matching::Setting setting{&rules, model.opset(), options.numerics, {}, &functions, &model};
     for (const core::Parameter& parameter : rules.program.parameters) {
         const auto given = options.parameters.find(parameter.name);
         setting.parameters.push_back(given == options.parameters.end() ? parameter.fallback

@@ -38,11 +38,12 @@ TEST_CASE("infix, classes and bare names are nodes") {
 TEST_CASE("a dominator is recursion, with its guard in a helper unless it is the root") {
     const std::string path = "pattern Path1(_top) = _top | Relu(..) & Any((Path1(_top) | _: const)...);";
     CHECK(lowered("pattern P = dominates(c @ Conv, Relu, Add);") ==
-          "pattern P = _bottom @ Add(..) & Any((Path1(c @ Conv(..)) | _: const)...) where sealed(_bottom, c); " + path);
-    CHECK(
-        lowered("pattern P = -dominates(Neg(x), Relu, s @ Add);") ==
-        "pattern P = Neg(Region2(x, s)); " + path +
-            " pattern Region2(x, s) = s @ Add(..) & Any((Path1(_top @ Neg(x)) | _: const)...) where sealed(s, _top);");
+          "pattern P = _bottom @ Add(..) & Region2(c @ Conv(..)) where !is_const(c) where sealed(_bottom, c); " + path +
+              " pattern Region2(_top) = Any((Path1(_top) | _: const)...);");
+    CHECK(lowered("pattern P = -dominates(Neg(x), Relu, s @ Add);") ==
+          "pattern P = Neg(s @ Add(..) & Region2(Neg(x))); " + path +
+              " pattern Region2(_top) = _bottom @ Any((Path1(_top) | _: const)...)"
+              " where !is_const(_top) where sealed(_bottom, _top);");
 }
 
 TEST_CASE("laws widen patterns, but not their own") {

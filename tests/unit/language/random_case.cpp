@@ -3,6 +3,7 @@
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
+#include <algorithm>
 #include <vector>
 
 namespace reweave::naive {
@@ -32,6 +33,8 @@ struct Value {
     /// Indexes of values; `left_out` for an optional input that is not given.
     std::vector<std::size_t> inputs;
     bool used = false;
+    /// It has three axes, as the graph's inputs do.
+    bool is_image = true;
 };
 constexpr std::size_t left_out = 1000;
 /// The values that every graph begins with.
@@ -44,7 +47,8 @@ class Generator {
     RandomCase run() {
         for (std::size_t count = 5 + below(6); count > 0; --count)
             add_node();
-        std::vector<Text> declarations{recursive("R(p)", false), recursive("S(p, m?)", true)};
+        std::vector<Text> declarations{recursive("R(p)", false), recursive("S(p, m?)", true),
+                                       R"(op Twice in "test" (x) = x + x;)"};
         if (chance(2))
             declarations.emplace_back("law commutative Add, Mul;");
         if (chance(2))
@@ -67,8 +71,8 @@ class Generator {
     std::size_t operand() { return chance(4) ? below(values_.size()) : values_.size() - 1 - below(3); }
 
     void add_node() {
-        Value node{cat('t', values_.size()),
-                   pick({"Relu", "Neg", "LeakyRelu", "Add", "Add", "Add", "Mul", "Mul", "Sum", "Clip"})};
+        Value node{cat('t', values_.size()), pick({"Relu", "Relu", "Neg", "LeakyRelu", "Add", "Add", "Add", "Add",
+                                                   "Mul", "Mul", "Mul", "Sum", "Clip", "Softmax", "MaxPool", "Twice"})};
         const std::size_t count = node.op == "Sum" ? 1 + below(4) : node.op == "Add" || node.op == "Mul" ? 2 : 1;
         while (node.inputs.size() < count)
             node.inputs.push_back(operand());
@@ -78,6 +82,17 @@ class Generator {
             node.inputs.push_back(one);
         if (node.op == "LeakyRelu")
             node.attributes = pick({"", "alpha = 0.01", "alpha = 0.5"});
+        node.is_image = std::ranges::any_of(
+            node.inputs, [&](std::size_t input) { return input != left_out && values_[input].is_image; });
+        if (!node.is_image && (node.op == "Softmax" || node.op == "MaxPool"))
+            node.op = "Neg";
+        if (node.op == "Softmax")
+            node.attributes = pick({"", "axis = -1", "axis = 2", "axis = 1", "axis = -2"});
+        if (node.op == "MaxPool")
+            node.attributes = pick(
+                {"kernel_shape = [1]", R"(kernel_shape = [1], auto_pad = "VALID")",
+                 R"(kernel_shape = [1], auto_pad = "SAME_LOWER")", R"(kernel_shape = [2], auto_pad = "SAME_LOWER")",
+                 R"(kernel_shape = [2], auto_pad = "SAME_UPPER")", "kernel_shape = [2], pads = [0, 1]"});
         for (const std::size_t input : node.inputs)
             if (input != left_out)
                 values_[input].used = true;
@@ -85,21 +100,25 @@ class Generator {
     }
 
     std::string model() {
-        std::string body = "  head, tail = Split <num_outputs = 2> (y)\n";
+        std::string body = "  head, tail = Split <num_outputs = 2, axis = 2> (y)\n";
         std::vector<std::string> outputs;
         for (std::size_t i = head; i < values_.size(); ++i) {
             const Value& value = values_[i];
             if (!value.used || chance(12))
                 outputs.push_back("float[] " + value.name);
             if (i >= first_random)
-                body += cat("  ", value.name, " = ", value.op,
-                            value.attributes.empty() ? "" : cat(" <", value.attributes, '>'), " (",
-                            join(value.inputs, ", ",
-                                 [&](std::size_t input) { return input == left_out ? "" : values_[input].name; }),
-                            ")\n");
+                body +=
+                    cat("  ", value.name, " = ", value.op == "Twice" ? pick({"test.Twice", "test.Twice_2"}) : value.op,
+                        value.attributes.empty() ? "" : cat(" <", value.attributes, '>'), " (",
+                        join(value.inputs, ", ",
+                             [&](std::size_t input) { return input == left_out ? "" : values_[input].name; }),
+                        ")\n");
         }
-        return cat("<ir_version: 9, opset_import: [\"\" : 18]>\ng (float[2] x, float[2] y) => (", join(outputs),
-                   ")\n<float zero = {0}, float one = {1}, float[2] ones = {1, 1}> {\n", body, "}\n");
+        const char* function = R"(<domain: "test", opset_import: ["" : 18]> Twice)";
+        return cat(R"(<ir_version: 9, opset_import: ["" : 18, "test" : 1]>)",
+                   "\ng (float[1,1,2] x, float[1,1,2] y) => (", join(outputs),
+                   ")\n<float zero = {0}, float one = {1}, float[2] ones = {1, 1}> {\n", body, "}\n", function,
+                   " (a) => (b) { b = Add (a, a) }\n", function, "_2 (a) => (b) { b = Sum (a, a) }\n");
     }
 
     Text shuffle(std::vector<Text> parts, const char* separator) {
@@ -118,7 +137,8 @@ class Generator {
         for (std::size_t count = 1 + below(3); count > 0; --count) {
             const std::string inner = chance(2) ? "R(p)" : has_optional ? "S(p, m)" : "S(p, _)";
             const std::string other = pick({"_", "_: const", "R(p)", "p"});
-            switch (below(5)) {
+            switch (below(6)) {
+            case 4: alternatives.emplace_back(cat("dominates(", inner, ", Unary, Add | Neg)")); break;
             case 0: alternatives.emplace_back(cat("Unary(", inner, ')')); break;
             case 1: alternatives.emplace_back(cat(inner, " + ", other)); break;
             case 2: alternatives.emplace_back(cat(other, " * ", inner)); break;
@@ -153,7 +173,9 @@ class Generator {
     Text leaf(std::size_t value, bool certain) {
         if (value >= zero && value <= ones && chance(2))
             return pick({"0", "1", "[1, 1]", "_: const", "_: scalar"});
-        return chance(3) ? "_" : chance(6) ? pick({"(_: f32[d])", "(_: [2])"}) : variable(value, certain);
+        return chance(3)   ? "_"
+               : chance(6) ? pick({"(_: f32[_, _, d])", "(_: [1, 1, 2])", "(_: [d])"})
+                           : variable(value, certain);
     }
 
     /// `certain`: every match of the declaration passes through here, so a guard may read what this binds.
@@ -163,7 +185,7 @@ class Generator {
         const auto upstream = [&] {
             return pattern(chance(2) ? values_[value].inputs[0] : below(value), depth - 1, certain);
         };
-        switch (below(14)) {
+        switch (below(16)) {
         case 0:
         case 1:
             return glue(
@@ -177,10 +199,41 @@ class Generator {
         case 4: return glue({"R(", upstream(), ")"});
         case 5: return glue({"S(", upstream(), ", ", pick({"_", "o?", "o", "v0", "_: const", "(o @ Any)?"}), ")"});
         case 6:
-            return glue({"dominates(", upstream(), ", ", pick({"_", "Unary", "Elementwise", "Any(v0, ..)"}), ", ",
-                         pattern(value, depth - 1, certain), ")"});
+        case 7:
+        case 8: return dominator(value, depth, certain);
         default: return node(value, depth, certain);
         }
+    }
+
+    /// Its top may have alternatives that bind different variables, and may share one with its bottom.
+    Text dominator(std::size_t value, int depth, bool certain) {
+        std::size_t above = values_[value].inputs[0];
+        while (!values_[above].inputs.empty() && chance(2))
+            above = values_[above].inputs[0];
+        const bool has_alternatives = chance(3);
+        Text top = pattern(above, depth - 1, certain && !has_alternatives);
+        if (has_alternatives)
+            top = glue({"(", shuffle({top, pattern(chance(2) ? above : any_node(), 1, false)}, " | "), ")"});
+        Text bottom = pattern(value, depth - 1, certain);
+        if (chance(5)) {
+            top = glue({"w @ (", top, ")"});
+            bottom = glue({pick({"w @ (", "Any(w, ..) & (", "Any(_..., w, _...) & ("}), bottom, ")"});
+        }
+        return glue(
+            {"dominates(", top, ", ", pick({"_", "_", "Unary", "Elementwise", "Any(v0, ..)"}), ", ", bottom, ")"});
+    }
+
+    std::string attributes(const std::string& op) {
+        if (op == "LeakyRelu")
+            return pick({"", ", alpha = a", ", alpha = 0.5", ", alpha = 0.01"});
+        if (op == "Softmax")
+            return pick({"", ", axis = i", ", axis = -1", ", axis = 2", ", axis = 1", ", axis = -2"});
+        if (op != "MaxPool")
+            return "";
+        const std::string pads = pick({"", "", ", pads = q", ", pads = [0, 0]", ", pads = [0, 1]", ", pads = _"});
+        return cat(", kernel_shape = _", pads,
+                   pick({"", "", "", ", auto_pad = u", R"(, auto_pad = "VALID")", R"(, auto_pad = "NOTSET")",
+                         R"(, auto_pad = "SAME_UPPER")"}));
     }
 
     Text node(std::size_t index, int depth, bool certain) {
@@ -200,8 +253,8 @@ class Generator {
                 {out, i > 0 ? ", " : "",
                  optional ? Text(pick({"_?", "o?", "o?: scalar", "0?"})) : pattern(inputs[i], depth - 1, certain)});
         }
-        if (value.op == "LeakyRelu" && !is_class)
-            out = glue({out, pick({"", ", alpha = a", ", alpha = 0.5", ", alpha = 0.01"})});
+        if (!is_class)
+            out = glue({out, attributes(value.op)});
         if (value.op == "Clip" && inputs.size() < 3 && chance(2))
             out = glue({out, ", o?"});
         return glue({out, chance(6) ? ", ..)" : ")"});
@@ -210,7 +263,7 @@ class Generator {
     Text variadic(const Value& value, int depth, bool certain) {
         const std::size_t input = value.inputs[below(value.inputs.size())];
         const Text part = input == left_out ? "_" : pattern(input, depth - 1, false);
-        const std::string list = certain ? pick({"each xs", "each ys", "_", "_: [each ds]"}) : "_";
+        const std::string list = certain ? pick({"each xs", "each ys", "_", "_: [_, _, each ds]"}) : "_";
         switch (below(4)) {
         case 0: return glue({"Any(", list, "..., ", part, ", _...)"});
         case 1: return glue({"Any(", part, ", ", list, "...)"});
@@ -220,8 +273,13 @@ class Generator {
     }
 
     std::uint64_t state_;
-    std::vector<Value> values_{
-        {"x"}, {"y"}, {"zero"}, {"one"}, {"ones"}, {"head", "Split", "", {y}}, {"tail", "Split", "", {y}}};
+    std::vector<Value> values_{{"x"},
+                               {"y"},
+                               {.name = "zero", .is_image = false},
+                               {.name = "one", .is_image = false},
+                               {.name = "ones", .is_image = false},
+                               {"head", "Split", "", {y}},
+                               {"tail", "Split", "", {y}}};
     std::vector<std::string> certain_;
 };
 

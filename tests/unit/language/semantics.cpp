@@ -17,19 +17,16 @@ using namespace reweave;
 
 namespace {
 
-/// For each "pattern at root", its bindings.
-using Matches = std::map<std::string, std::string>;
+/// For each "pattern at root", the bindings that it has or may have.
+using Matches = std::map<std::string, std::set<std::string>>;
 
 core::Program compile(const std::string& text) {
     return compiler::compile_text(text, "random.rules").program;
 }
 
-void record(Matches& matches, const core::Definition& definition, const ir::Value& root, const naive::Row& row) {
-    std::set<std::string> bindings;
-    for (const auto& [slot, term] : row)
-        if (!definition.variables[slot].hidden && !term.is(core::Term::Kind::absent))
-            bindings.insert(cat(definition.variables[slot].name, '=', term));
-    matches[cat(definition.name, " at ", root.name)] = join(bindings, " ");
+void record(Matches& matches, const std::string& name, const ir::Value& root, const naive::Row& row) {
+    matches[cat(name, " at ", root.name)].insert(
+        join(row, " ", [](const auto& entry) { return cat(entry.first, '=', entry.second); }));
 }
 
 Matches real_matches(const core::Program& program, ir::Model& model, Numerics level) {
@@ -38,36 +35,33 @@ Matches real_matches(const core::Program& program, ir::Model& model, Numerics le
     for (const rewriting::Found& found :
          rewriting::find(model, compiled, rewriting::targets(compiled), {.numerics = level})) {
         naive::Row row;
-        for (const core::Term& term : found.bindings)
-            row.emplace(row.size(), term);
-        record(matches, *found.definition, model.graph[found.roots[0]], row);
+        for (core::Slot slot = 0; slot < found.bindings.size(); ++slot)
+            if (const core::Variable& variable = found.definition->variables[slot];
+                !variable.hidden && !found.bindings[slot].is(core::Term::Kind::absent))
+                row[variable.name] = found.bindings[slot];
+        record(matches, found.definition->name, model.graph[found.roots[0]], row);
     }
     return matches;
 }
 
-Matches naive_matches(const core::Program& program, const ir::Graph& graph, Numerics level) {
+Matches naive_matches(const std::string& rules, const ir::Graph& graph, Numerics level) {
     Matches matches;
-    for (const core::Definition& definition : program.definitions)
-        for (ir::ValueId root{0}; root.index < graph.value_limit(); ++root.index) {
-            const bool looked_at = graph[root].is_used() || graph[root].kind == ir::Value::Kind::input;
-            if (!looked_at || !(definition.reported || definition.roots.size() > 1))
-                continue;
-            if (const std::optional<naive::Row> row = naive::best_match(program, definition, graph, root, level))
-                record(matches, definition, graph[root], *row);
-        }
+    for (const naive::Match& match : naive::matches(rules, graph, level))
+        for (const naive::Row& row : match.best)
+            record(matches, match.name, graph[match.root], row);
     return matches;
 }
 
-void check_same(const Matches& expected, const Matches& actual, bool also_bindings = true) {
+void check_same(const Matches& expected, const Matches& actual) {
     std::string out;
     for (const auto& [place, bindings] : expected)
         if (!actual.contains(place))
-            out += cat("missing: ", place, ' ', bindings, '\n');
-        else if (also_bindings && actual.at(place) != bindings)
-            out += cat(place, ": ", actual.at(place), ", not ", bindings, '\n');
+            out += cat("missing: ", place, ' ', join(bindings), '\n');
+        else if (!bindings.contains(*actual.at(place).begin()))
+            out += cat(place, ": ", join(actual.at(place)), ", not ", join(bindings, " or "), '\n');
     for (const auto& [place, bindings] : actual)
         if (!expected.contains(place))
-            out += cat("unexpected: ", place, ' ', bindings, '\n');
+            out += cat("unexpected: ", place, ' ', join(bindings), '\n');
     if (!out.empty())
         FAIL_CHECK(out);
 }
@@ -85,11 +79,10 @@ TEST_CASE("the automaton finds what the naive matcher does, however the rules ar
         const core::Program program = compile(random.rules);
         const Matches matches = real_matches(program, model, level);
         match_count += matches.size();
-        check_same(naive_matches(program, model.graph, level), matches);
+        const Matches expected = naive_matches(random.rules, model.graph, level);
+        check_same(expected, matches);
         check_same(matches, real_matches(compile(compiler::emit_core(program)), model, level));
-        // Which of two `...` is the leftmost is the one thing that the order decides.
-        const bool ranks_by_order = random.rules.find("..., ") != std::string::npos;
-        check_same(matches, real_matches(compile(random.shuffled), model, level), !ranks_by_order);
+        check_same(expected, real_matches(compile(random.shuffled), model, level));
     }
     CHECK(match_count > 5 * seeds.size());
 }

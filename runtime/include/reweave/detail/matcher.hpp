@@ -72,15 +72,17 @@ class Matcher {
     [[nodiscard]] ValueIndex input(ValueIndex value, std::size_t index) const;
     /// Absent if it is left out and has no default.
     [[nodiscard]] Term attribute(ValueIndex value, std::string_view name) const;
-    /// Whether every attribute but those `named` has its default.
-    [[nodiscard]] bool has_defaults(ValueIndex value, std::span<const std::string_view> named) const;
-    /// Whether an attribute or a dimension is what a literal says.
+    /// Whether a dimension is what a literal says.
     [[nodiscard]] static bool fits(const Term& term, const Term& literal);
 
     /// One row that assigns nothing.
     [[nodiscard]] static Rows always();
     /// The same, having matched the node that makes `value`.
     Rows node(ValueIndex value);
+    /// The same, if every attribute but those `named` means what its default does.
+    Rows plain_node(ValueIndex value, std::span<const std::string_view> named);
+    /// `rows`, if the attribute means what the literal does.
+    Rows with_attribute(Rows rows, ValueIndex value, std::string_view name, const Term& literal);
     Rows bind(Slot slot, ValueIndex value);
     Rows bind(Slot slot, const Term& term);
     Rows match(Subpattern pattern, ValueIndex value);

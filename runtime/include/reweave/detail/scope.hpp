@@ -49,9 +49,9 @@ class Scope {
     Term node(const NewNode& node);
     /// `[element for slots in source if filter]`; the filter may be empty.
     Term comprehension(const Term& source, std::span<const Slot> slots, const Thunk& element, const Thunk& filter);
+    Term list(const std::vector<Part>& parts);
 
     static Term op(std::string_view name, std::string_view domain = "");
-    static Term list(const std::vector<Part>& parts);
     static Term otherwise(const Term& first, const Thunk& second);
     static Term provable(const Thunk& condition);
 

@@ -51,6 +51,8 @@ class Term {
     [[nodiscard]] bool is(Kind kind) const { return kind_ == kind; }
     [[nodiscard]] bool is_number() const { return is(Kind::integer) || is(Kind::real); }
     [[nodiscard]] bool is_single() const { return single_; }
+    /// What it takes to read all of it: 1, and more for a long string and for each item at any depth.
+    [[nodiscard]] std::int64_t weight() const { return is(Kind::list) || is(Kind::string) ? 1 + bits_ : 1; }
     [[nodiscard]] bool as_bool() const;
     [[nodiscard]] std::int64_t as_int() const;
     /// An integer converts.
