@@ -22,7 +22,7 @@ TOO_MUCH = {
     "sums": "rule r: Relu(x) let a = range(1000000) where all([sum(a) > i for i in a]) => Abs(x);",
     "strings": f"""rule r: Relu(x) {doubling('"ab"', "{0} + {0}")} where v60 != "" => Abs(x);""",
     "nodes": "rule r: Relu(x) => Sum([Abs(x) for i in range(1000000)]...);",
-    "under provable": "rule r: Relu(x) => if provable(len([range(99999) for i in range(99999)]) > 0) then x else Abs(x);",
+    "provable": "rule r: Relu(x) => if provable(len([range(99999) for i in range(99999)]) > 0) then x else Abs(x);",
     "ops": 'op O0 in "d" (x) = Abs(x); rule r: Relu(x) => O40(x);'
     + "".join(f'op O{i + 1} in "d" (x) = O{i}(O{i}(x));' for i in range(40)),
     "assignments": "rule r: Relu(x) & " + " & ".join(f"(a{i} | b{i})" for i in range(40)) + " => Abs(x);",

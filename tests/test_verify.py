@@ -50,7 +50,57 @@ def test_each_rule_gets_its_verdict(path):
             before, after, feeds = parse(rule["counterexample"])
             onnx.checker.check_model(before, full_check=True)
             onnx.checker.check_model(after, full_check=True)
-            assert sum(feed.size for feed in feeds.values()) <= 64, rule
+            assert sum(feed.size for feed in feeds.values()) <= 256, rule
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "rule r [once]: a @ ArgMax(x, ..) => Cast(Cast(ArgMax(x, ..a), to = u8), to = i64);",
+        "rule r [once]: a @ ArgMin(x, ..) => Cast(Cast(ArgMin(x, ..a), to = u16), to = i64);",
+        "rule r [once]: Shape(x) => Cast(Cast(Shape(x), to = i16), to = i64);",
+        "rule r [once]: g @ Gather(x, i) => Gather(x, Cast(Cast(i, to = i16), to = i32), ..g);",
+        "rule r: x - -y => if provable(product(x.shape) > 1000000) then x - y else x + y;",
+        "rule r: x: [n] - -y => if provable(n >= 512 * 1024) then x - y else x + y;",
+    ],
+)
+def test_a_rule_that_fails_only_on_a_long_axis_is_refuted(tmp_path, rule):
+    status, [result] = verdicts(write(tmp_path, rule))
+    assert (status, result["verdict"]) == (1, "refuted")
+
+
+def test_an_overflow_near_the_limits_is_a_remark(tmp_path):
+    text = """rule mean [rounding]: Mean(a: f32, b) => a / 2 + b / 2 + 0;
+        rule magnitude [rounding]: Abs(x: f32) => Sqrt(x * x);
+        rule softplus [fast]: Softplus(x: f32) => Log(Exp(x) + 1);"""
+    mean, magnitude, softplus = report("verify", write(tmp_path, text))["rules"]
+    assert "remark" not in mean
+    assert "overflow on extreme values" in magnitude["remark"]
+    assert "overflow" in softplus["remark"]
+    assert "remark: a new overflow" in reweave("verify", tmp_path / "case.rules")
+
+
+def test_a_lossy_rule_has_its_worst_error(tmp_path):
+    path = write(tmp_path, "rule r [lossy, once]: Neg(x: f32) => Cast(-Cast(x, to = f16), to = f32);")
+    [rule] = report("verify", path)["rules"]
+    assert 2**-12 < rule["worst_error"] <= 2**-11
+    assert f"the worst error is {rule['worst_error']:.3%}" in reweave("verify", path)
+
+
+def test_parameters_can_be_set(tmp_path):
+    text = """param k: float = 2.0; param t: table;
+        rule by_number [rounding]: x: f32 + x => x * k;
+        rule by_table [rounding]: x: f32 + x => x * t["factor"];"""
+    path, right, wrong = write(tmp_path, text), 't={"factor": 2}', 't={"factor": 3}'
+    assert verdicts(path, "--param", right)[0] == 0
+    assert [rule["verdict"] for rule in verdicts(path, "--param", "k=3", "--param", wrong)[1]] == ["refuted"] * 2
+    assert "no parameter 'j'" in refusal("verify", path, "--param", "j=3")
+    assert "'many'" in refusal("verify", path, "--param", "k=many")
+
+
+def test_roots_that_are_outputs_of_one_node(tmp_path):
+    # It fires only where the axis is empty, and there it is right.
+    assert verdicts(write(tmp_path, "rule r: Split(x, s)#0, Split(x, s)#2 => x, x;"))[1][0]["verdict"] == "tested"
 
 
 def test_another_engine_confirms_the_counterexamples():

@@ -5,6 +5,8 @@
 #include "console.hpp"
 #include "json.hpp"
 #include "optimize/shipped.hpp"
+#include "rewrite/settings.hpp"
+#include "rule_options.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -16,7 +18,7 @@ namespace {
 using verify::Verdict;
 
 struct Arguments {
-    std::vector<std::string> files, only;
+    std::vector<std::string> files, only, parameters;
     bool standard = false, json = false;
     /// 0 for the default.
     int instances = 0;
@@ -32,7 +34,11 @@ struct Subject {
 std::vector<Subject> subjects_of(const Arguments& arguments) {
     std::vector<Subject> subjects;
     std::set<std::pair<std::string, std::string>> seen;
-    const auto add = [&](const std::shared_ptr<const matching::Compiled>& rules, bool with_imports) {
+    const Options given{.parameters = parse_parameters(arguments.parameters)};
+    std::vector<std::shared_ptr<const matching::Compiled>> sets;
+    const auto add = [&](matching::Compiled compiled, bool with_imports) {
+        const auto rules = sets.emplace_back(
+            std::make_shared<const matching::Compiled>(verify::with_parameters(std::move(compiled), given.parameters)));
         for (const core::Rule& rule : rules->program.rules) {
             const bool wanted = arguments.only.empty() ? with_imports || rule.own || !rule.location.starts_with("std.")
                                                        : std::ranges::count(arguments.only, rule.name) > 0;
@@ -47,11 +53,14 @@ std::vector<Subject> subjects_of(const Arguments& arguments) {
         compiler::Rules compiled = finish(compiler::compile_file(file, {use_colour()}));
         if (!compiled.warnings.empty())
             note(compiled.warnings);
-        add(std::make_shared<const matching::Compiled>(std::move(compiled.compiled)), false);
+        add(std::move(compiled.compiled), false);
     }
     if (arguments.standard)
         for (const std::string& name : optimizing::shipped_names())
-            add(optimizing::shipped(name), true);
+            add(*optimizing::shipped(name), true);
+    std::vector<const matching::Compiled*> all(sets.size());
+    std::ranges::transform(sets, all.begin(), [](const auto& set) { return set.get(); });
+    rewriting::check_options(all, given);
     for (const std::string& name : arguments.only)
         if (std::ranges::none_of(subjects, [&](const Subject& subject) { return subject.rule->name == name; }))
             fail("there is no rule or law named ", quote(name));
@@ -62,6 +71,10 @@ void print_verdict(const core::Rule& rule, const Verdict& verdict) {
     const std::string count = cat(verdict.instances, verdict.instances == 1 ? " instance" : " instances");
     if (verdict.passed()) {
         print(cat(rule.name, ": ", verdict.kind == Verdict::Kind::proved ? "proved" : cat("tested on ", count)));
+        if (verdict.worst_error)
+            print(cat("    the worst error is ", fixed_text(100 * *verdict.worst_error, 3), "% of the largest result"));
+        if (!verdict.remark.empty())
+            print("    remark: " + verdict.remark);
         return;
     }
     print(cat(rule.name, ": ", verdict.kind, ": ", verdict.reason));
@@ -83,6 +96,10 @@ Json to_json(const core::Rule& rule, const Verdict& verdict) {
         entry["reason"] = verdict.reason;
     if (!verdict.counterexample.empty())
         entry["counterexample"] = verdict.counterexample;
+    if (verdict.passed() && !verdict.remark.empty())
+        entry["remark"] = verdict.remark;
+    if (verdict.worst_error)
+        entry["worst_error"] = *verdict.worst_error;
     return entry;
 }
 
@@ -128,6 +145,8 @@ void define_verify(Command& command) {
     command.option({"--instances", "N", "Test each on this many instances (default 400; 100 for all of --std)"},
                    arguments.instances, 1, 1'000'000);
     command.option({"--seed", "N", "Draw other instances"}, arguments.seed, 0, 1'000'000'000);
+    command.option({"--param", "NAME=VALUE", "Set a rule file's param; for a table, VALUE is a JSON file"},
+                   arguments.parameters);
     command.flag("--json", arguments.json, "Print the verdicts as JSON");
 }
 

@@ -6,6 +6,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace reweave::verify {
 namespace {
@@ -25,6 +26,19 @@ DType theme_type(const Hints& hints, Choices& choices) {
     if (!hints.types.empty() && choices.one_in(3))
         return choices.pick(hints.types);
     return common == DType::undefined ? any : common;
+}
+
+/// Now and then a high one, which may be just past a number that the rule compares ranks with.
+std::size_t theme_rank(const Hints& hints, std::int64_t length, Choices& choices) {
+    const std::size_t usual = choices.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5});
+    std::vector<std::size_t> high{6, 7, 8};
+    for (const double number : hints.reads_rank ? hints.numbers : std::vector<double>())
+        for (const double rank : {number + 1, number + 2})
+            if (rank > 6 && rank <= max_rank)
+                high.push_back(static_cast<std::size_t>(rank));
+    const std::size_t unusual = choices.pick(high);
+    const bool is_high = choices.one_in(high.size() > 3 ? 4 : 10);
+    return length != 0 ? std::max<std::size_t>(1, usual - usual / 3) : is_high ? unusual : usual;
 }
 
 /// Whether a small input could have this list as its shape.
@@ -63,12 +77,14 @@ void require(bool condition) {
         throw Error("no valid graph fits its pattern");
 }
 
-InstanceBuilder::InstanceBuilder(Subject& subject, Choices& choices, std::span<const Pin> pins)
+InstanceBuilder::InstanceBuilder(Subject& subject, Choices& choices, std::span<const Pin> pins, std::int64_t length)
     : subject(subject), choices(choices), planner(subject, choices, pins),
-      site{instance.graph, subject.setting, instance.graph.checkpoint()}, type_(theme_type(subject.hints, choices)),
-      rank_(choices.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5})), side_(choices.pick({0, 0, 0, 2, 2, 3})),
-      allows_empty_(choices.one_in(40)),
-      room_(subject.hints.needs_room && choices.one_in(4) ? 64 * max_elements : max_elements) {}
+      site{instance.graph, subject.setting, instance.graph.checkpoint()}, length_(length),
+      type_(theme_type(subject.hints, choices)), rank_(theme_rank(subject.hints, length, choices)),
+      side_(choices.pick({0, 0, 0, 2, 2, 3})), allows_empty_(choices.one_in(10)),
+      room_(subject.hints.needs_room && choices.one_in(4) ? 64 * max_elements : max_elements) {
+    room_ = std::max(room_, room_for(length));
+}
 
 Instance InstanceBuilder::build() && {
     ir::Graph& graph = instance.graph;
@@ -81,6 +97,7 @@ Instance InstanceBuilder::build() && {
         instance.roots.push_back(root);
     }
     instance.bindings = planner.bindings();
+    require(length_ == 0 || length_is_used_);
     // On constants alone any replacement folds, so even one that changes nothing would seem to fire.
     require(!instance.feeds.empty() || !instance.bindings.empty() || !has_needless_constant_);
     expose_values();
@@ -92,6 +109,8 @@ Instance InstanceBuilder::build() && {
 std::int64_t InstanceBuilder::size() {
     const std::int64_t free = choices.pick({1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6});
     const std::uint32_t kind = choices.below(12);
+    if (length_ != 0)
+        return kind % 3 != 0 && !std::exchange(length_is_used_, true) ? length_ : 1 + free % 2;
     if (kind >= 10 && !subject.hints.sizes.empty())
         return choices.pick(subject.hints.sizes) + choices.pick({0, 0, 0, 1, -1});
     if (kind >= 9 && allows_empty_)
@@ -106,6 +125,8 @@ Dims InstanceBuilder::shape(std::size_t least_rank, std::size_t most_rank) {
         dim = size();
         if (dims.size() > 3 && dim > 3 && dim <= 6 && subject.hints.sizes.empty())
             dim -= 2;
+        if (dims.size() > 5 && length_ == 0)
+            dim = std::min<std::int64_t>(dim, 2);
     }
     return dims;
 }
@@ -333,8 +354,8 @@ void InstanceBuilder::name_dimensions() {
     ops::infer(graph);
 }
 
-Instance instance_of_pattern(Subject& subject, Choices& choices, std::span<const Pin> pins) {
-    return InstanceBuilder(subject, choices, pins).build();
+Instance instance_of_pattern(Subject& subject, Choices& choices, std::span<const Pin> pins, std::int64_t length) {
+    return InstanceBuilder(subject, choices, pins, length).build();
 }
 
 } // namespace reweave::verify

@@ -11,7 +11,7 @@ namespace {
 constexpr int max_trials = 1200;
 constexpr std::size_t max_work = 20'000'000;
 /// A smaller graph has fewer elements that could go wrong, so it gets more sets of inputs.
-constexpr int rounds = 20;
+constexpr int rounds = 24;
 constexpr std::size_t max_printed = 256;
 constexpr std::int64_t common_opset = 21;
 
@@ -91,6 +91,11 @@ Trial shrink(Bench& bench, Trial refuted) {
         refuted = std::move(trial);
         return true;
     };
+    if (refuted.genome.length != 0) {
+        Genome genome = refuted.genome;
+        genome.length = 0;
+        improves(std::move(genome));
+    }
     for (bool progress = true; progress && trials < max_trials;) {
         progress = false;
         for (const auto& [key, answer] : Tape(refuted.genome.tape)) {

@@ -134,8 +134,10 @@ Ints Draft::list(std::size_t index, const Ints& values) {
 
 bool Draft::is_free(std::string_view name) const {
     return std::ranges::all_of(plan_.nodes, [&](const Goal& node) {
-        return node.pattern->open_attributes ||
-               std::ranges::count(node.pattern->attributes, name, &core::Pattern::Attribute::name) > 0;
+        const auto names = [&](std::string_view wanted) {
+            return std::ranges::count(node.pattern->attributes, wanted, &core::Pattern::Attribute::name) > 0;
+        };
+        return node.pattern->open_attributes || names(name) || (name == "auto_pad" && names("pads"));
     });
 }
 
@@ -223,9 +225,12 @@ ValueId Draft::add_standard() {
     ir::Graph& graph = builder.instance.graph;
     const ValueId first = ops::emit(graph, op, inputs_, attributes_, outputs);
     const std::vector<ValueId>& results = graph.producer(first)->outputs;
-    for (const Goal& node : plan_.nodes)
-        if (node.pattern->output != core::Pattern::any_output)
-            return results[node.pattern->output];
+    for (const Goal& node : plan_.nodes) {
+        if (node.pattern->output == core::Pattern::any_output)
+            continue;
+        require(node.pattern->output < results.size());
+        return results[node.pattern->output];
+    }
     return choices.pick(results);
 }
 

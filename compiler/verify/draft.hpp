@@ -24,14 +24,14 @@ struct Want {
 /// Builds one instance. Element types and sizes follow a theme, so that distant parts fit together.
 class InstanceBuilder {
   public:
-    InstanceBuilder(Subject& subject, Choices& choices, std::span<const Pin> pins);
+    InstanceBuilder(Subject& subject, Choices& choices, std::span<const Pin> pins, std::int64_t length);
 
     Instance build() &&;
     ir::ValueId value(const Plan& plan, Want want);
 
     /// One dimension.
     std::int64_t size();
-    Dims shape(std::size_t least_rank = 0, std::size_t most_rank = 5);
+    Dims shape(std::size_t least_rank = 0, std::size_t most_rank = max_rank);
     DType type(schema::TypeSet allowed, DType wish);
 
     Subject& subject;
@@ -55,6 +55,9 @@ class InstanceBuilder {
     void expose_values();
     void name_dimensions();
 
+    /// If not 0, one dimension has this size, and the others are small.
+    std::int64_t length_;
+    bool length_is_used_ = false;
     DType type_;
     std::size_t rank_;
     /// If not 0, nearly every dimension has this size: then a wrong axis still gives the right shape.
@@ -79,7 +82,7 @@ class Draft {
     /// The list that the pattern has already settled for an input.
     [[nodiscard]] std::optional<Ints> stated_list(std::size_t index) const;
     /// The shape wanted of the result, if its rank is within the bounds; otherwise a new one.
-    Dims start_shape(std::size_t least_rank = 0, std::size_t most_rank = 5);
+    Dims start_shape(std::size_t least_rank = 0, std::size_t most_rank = max_rank);
     DType input_type(std::size_t index);
 
     // Each makes an input, unless it is left out, and gives its shape.

@@ -17,8 +17,9 @@ constexpr std::size_t max_elements = 1U << 22U;
 
 class ExampleBuilder {
   public:
-    ExampleBuilder(const Subject& subject, bool mutated, Choices& choices)
-        : subject_(subject), choices_(choices), graph_(instance_.graph), mutated_(mutated) {
+    ExampleBuilder(const Subject& subject, bool mutated, Choices& choices, std::int64_t length)
+        : subject_(subject), choices_(choices), graph_(instance_.graph), mutated_(mutated), length_(length),
+          room_(length == 0 ? max_elements : std::max<std::size_t>(room_for(length), 1U << 16U)) {
         if (mutated && choices.one_in(3))
             float_type_ = choices.pick({DType::f64, DType::f64, DType::f16, DType::i32, DType::i64, DType::u8});
         if (mutated && choices.one_in(3))
@@ -28,6 +29,8 @@ class ExampleBuilder {
     Instance build(const core::Example& example) && {
         matching::Site site{graph_, subject_.setting, graph_.checkpoint()};
         matching::Scope scope(site, example.slot_count);
+        if (length_ != 0)
+            choose_long_dimension(example);
         for (core::Slot slot = 0; slot < example.inputs.size(); ++slot) {
             const Choices::Place place(choices_, slot);
             scope[slot] = Term::value(declare(example.inputs[slot]).index);
@@ -52,10 +55,18 @@ class ExampleBuilder {
     }
 
   private:
-    static void finish(ir::Value& value, std::uint32_t index) {
+    void choose_long_dimension(const core::Example& example) {
+        Term::List dims;
+        for (const core::Example::TypedInput& input : example.inputs)
+            dims.insert(dims.end(), input.dims.begin(), input.dims.end());
+        require(!dims.empty());
+        long_ = choices_.pick(dims);
+    }
+
+    void finish(ir::Value& value, std::uint32_t index) const {
         if (value.name.empty())
             value.name = cat(value.producer ? 't' : 'c', index);
-        if (value.facts.shape.is_static() && element_count(value.facts.shape.sizes()) > max_elements)
+        if (value.facts.shape.is_static() && element_count(value.facts.shape.sizes()) > room_)
             fail("it is too large to run");
     }
 
@@ -95,14 +106,15 @@ class ExampleBuilder {
         std::vector<ir::Dim> dims;
         for (const Term& dim : input.dims) {
             if (dim.is(Term::Kind::string)) {
-                sizes.push_back(symbols_.try_emplace(dim.as_string(), choices_.between(1, 4)).first->second);
+                const std::int64_t size = dim == long_ ? length_ : choices_.between(1, 4);
+                sizes.push_back(symbols_.try_emplace(dim.as_string(), size).first->second);
                 dims.push_back(ir::Dim::symbol(dim.as_string()));
             } else {
-                sizes.push_back(side_ != 0 && dim.as_int() > 1 ? side_ : dim.as_int());
+                sizes.push_back(dim == long_ ? length_ : side_ != 0 && dim.as_int() > 1 ? side_ : dim.as_int());
                 dims.emplace_back(sizes.back());
             }
         }
-        if (element_count(sizes) > max_elements)
+        if (element_count(sizes) > room_)
             fail("it is too large to run");
         if (input.constant)
             return graph_.add_constant(random_constant(type, sizes, choices_.one_in(2), subject_.palette, choices_),
@@ -157,6 +169,10 @@ class ExampleBuilder {
     Instance instance_;
     ir::Graph& graph_;
     bool mutated_;
+    std::int64_t length_;
+    std::size_t room_;
+    /// The dimension, a name or a number, that becomes `length_`.
+    Term long_;
     /// What `f32` inputs become.
     DType float_type_ = DType::f32;
     /// If not 0, what every dimension above 1 becomes.
@@ -166,8 +182,9 @@ class ExampleBuilder {
 
 } // namespace
 
-Instance instance_of_example(const Subject& subject, const core::Example& example, bool mutated, Choices& choices) {
-    return ExampleBuilder(subject, mutated, choices).build(example);
+Instance instance_of_example(const Subject& subject, const core::Example& example, bool mutated, Choices& choices,
+                             std::int64_t length) {
+    return ExampleBuilder(subject, mutated, choices, length).build(example);
 }
 
 } // namespace reweave::verify

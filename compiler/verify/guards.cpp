@@ -14,7 +14,7 @@ using core::Expression;
 using core::Fn;
 using Kind = Expression::Kind;
 
-constexpr std::int64_t large_size = 100;
+constexpr std::int64_t large_size = 100, longest = 1 << 24;
 
 template <class T> void add_once(std::vector<T>& items, const T& item) {
     if (std::ranges::find(items, item) == items.end())
@@ -25,8 +25,14 @@ bool is_call(const Expression& expression, Fn fn) {
     return expression.kind == Kind::builtin && expression.fn == fn;
 }
 
-bool reads_shape(const Expression& expression) {
-    return is_call(expression, Fn::shape) || std::ranges::any_of(expression.operands, reads_shape);
+/// What a sum or a product of integer literals, such as `1024 * 1024`, comes to.
+std::optional<double> literal_size(const Expression& expression) {
+    if (expression.kind == Kind::literal)
+        return expression.literal.is_number() ? std::optional(expression.literal.as_real()) : std::nullopt;
+    if (!is_call(expression, Fn::multiply) && !is_call(expression, Fn::add))
+        return std::nullopt;
+    const std::optional<double> a = literal_size(expression.operands[0]), b = literal_size(expression.operands[1]);
+    return a && b ? std::optional(expression.fn == Fn::add ? *a + *b : *a * *b) : std::nullopt;
 }
 
 class Miner {
@@ -37,11 +43,13 @@ class Miner {
         definitions_.push_back(rule.definition);
         for (std::size_t next = 0; next < definitions_.size(); ++next) { // each is added once
             const core::Definition& definition = program_.definitions[definitions_[next]];
+            current_ = &definition;
             for (const core::Input& root : definition.roots)
                 visit(root.pattern);
             for (const core::Step& step : definition.steps)
                 visit(step.expression, false);
         }
+        current_ = &program_.definitions[rule.definition];
         for (const Expression& result : rule.results)
             visit(result, false);
         hints_.needs_room |= std::ranges::any_of(hints_.sizes, [](std::int64_t size) { return size >= large_size; });
@@ -49,7 +57,22 @@ class Miner {
     }
 
   private:
+    /// An integer variable may be a dimension, or be computed from some.
+    [[nodiscard]] bool reads_shape(const Expression& expression) const {
+        if (expression.kind == Kind::variable)
+            return current_->variables[expression.index].type.base == core::Type::Base::integer;
+        return is_call(expression, Fn::shape) ||
+               std::ranges::any_of(expression.operands, [&](const Expression& part) { return reads_shape(part); });
+    }
+
+    void add_length(double size) {
+        if (size >= large_size && size <= longest)
+            add_once(hints_.lengths, static_cast<std::int64_t>(size));
+    }
+
     void visit(const Term& term, bool is_size) {
+        if (is_size && term.is_number())
+            add_length(term.as_real());
         if (term.is_number())
             add_once(hints_.numbers, term.as_real());
         if (is_size && term.is(Term::Kind::integer) && term.as_int() >= 4 && term.as_int() <= 65536)
@@ -83,6 +106,9 @@ class Miner {
         hints_.reads_ranges |=
             is_call(expression, Fn::lowest) || is_call(expression, Fn::highest) || is_call(expression, Fn::lossless);
         hints_.reads_uses |= is_call(expression, Fn::uses) || is_call(expression, Fn::is_output);
+        hints_.reads_rank |= is_call(expression, Fn::rank) || is_call(expression, Fn::len);
+        if (is_size)
+            add_length(literal_size(expression).value_or(0));
         hints_.reads_constancy |= is_call(expression, Fn::is_const);
         hints_.reads_opset |= is_call(expression, Fn::opset);
         hints_.reads_table |= expression.kind == Kind::parameter &&
@@ -97,6 +123,7 @@ class Miner {
 
     const core::Program& program_;
     std::vector<std::uint32_t> definitions_;
+    const core::Definition* current_ = nullptr;
     Hints hints_;
 };
 

@@ -14,11 +14,15 @@ struct Hints {
     std::vector<double> numbers;
     /// Whole numbers that shapes are compared with, or divided by.
     std::vector<std::int64_t> sizes;
+    /// Those too large for every instance to have; a few instances get an axis of that length.
+    std::vector<std::int64_t> lengths;
     std::vector<DType> types;
     std::vector<ir::Op> ops;
     /// Strings and field names: the keys that a table may need.
     std::vector<std::string> words;
     bool reads_ranges = false, reads_uses = false, reads_opset = false, reads_table = false;
+    /// It asks for a rank, or the length of a list.
+    bool reads_rank = false;
     /// It asks whether something is constant.
     bool reads_constancy = false;
     /// It may fire only on large tensors.

@@ -1,10 +1,10 @@
 // `exact` compares bits. For `rounding` and `fast`, a difference counts only if rounding cannot explain
 // it: both graphs run again in f64, several times with noise wherever something was rounded, and the
-// gap must dwarf how far the noise moves the two results. Cancellation, overflow and a step function
-// near its edge therefore raise no false alarm.
+// gap must dwarf how far the noise moves the two results. Cancellation and a step function near its
+// edge therefore raise no false alarm. An overflow does not show in f64, and is looked for by itself.
 #include "compiler/verify/judge.hpp"
 
-#include "compiler/verify/run.hpp"
+#include "compiler/verify/overflow.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -75,13 +75,11 @@ void acquit(std::vector<Suspect>& suspects, const ir::Graph& before, const ir::G
     widening.noise = std::max(least_noise, 2 * widening.spacing);
     // Constants of the replacement were folded at their own precision, perhaps with cancellation.
     const double floor = 4 * widening.noise * std::max(a.magnitude, b.magnitude);
-    bool any_empty = std::ranges::any_of(feeds, [](const Tensor& feed) { return feed.size() == 0; });
-    for (std::uint32_t index = 0; index < before.value_limit(); ++index)
-        any_empty |= std::ranges::count(before[ir::ValueId{index}].facts.shape.dims(), ir::Dim(0)) > 0;
+    const bool any_empty = has_empty_value(before, feeds);
     std::erase_if(suspects, [&](const Suspect& suspect) {
         const bool outside_both = a.left_domain && b.left_domain && std::isfinite(at(a, suspect) - at(b, suspect));
         // A sum of nothing, divided by zero: with no element, no domain was ever entered.
-        const bool is_vacuous = any_empty && !std::isfinite(at(a, suspect) - at(b, suspect));
+        const bool is_vacuous = any_empty && (std::isnan(at(a, suspect)) || std::isnan(at(b, suspect)));
         return outside_both || is_vacuous || !differs(a, b, suspect, level, floor);
     });
     for (std::uint64_t round = 0; round < noisy_runs && !suspects.empty(); ++round) {
@@ -126,6 +124,18 @@ std::string describe(const ir::Graph& graph, const Run& a, const Run& b, const S
     return cat(is_named ? graph.outputs()[place.output].name : cat("result ", place.output),
                position.empty() ? "" : list_text(position), " is ", element_text(tensor, place.index), " before and ",
                element_text(b.outputs[place.output], place.index), " after");
+}
+
+/// Empty if there is none.
+std::string new_overflow(const ir::Graph& before, std::span<const Tensor> feeds, const Run& a, const Run& b) {
+    try {
+        const std::optional<Place> place = find_overflow(before, feeds, a, b);
+        return place ? describe(before, a, b, {place->output, place->index}) : "";
+    } catch (const InternalError&) {
+        throw;
+    } catch (const Error&) { // as in `acquit_if_rounding`
+        return "";
+    }
 }
 
 /// Whether any element is one of which the level promises something.
@@ -175,15 +185,25 @@ Finding judge(const ir::Graph& before, const ir::Graph& after, std::span<const T
     }
     if (!same_forms(*a, b))
         return {Kind::broken, "the results differ in type or shape", a->outputs, b.outputs};
-    if (level == Numerics::lossy)
-        return {Kind::kept};
+    if (level == Numerics::lossy) {
+        const std::string overflow = new_overflow(before, feeds, *a, b);
+        return {Kind::kept, {}, a->outputs, b.outputs, overflow.empty() ? "" : "a new overflow: " + overflow};
+    }
 
     std::vector<Suspect> suspects = differences(*a, b, level);
     if (!suspects.empty() && level != Numerics::exact)
         acquit_if_rounding(suspects, before, after, feeds, level);
     if (!suspects.empty())
         return {Kind::broken, describe(before, *a, b, suspects[0]), a->outputs, b.outputs};
-    return says_anything(*a, b, level) ? Finding{Kind::kept} : Finding{Kind::moot, "no result is a number"};
+    Finding finding = says_anything(*a, b, level) ? Finding{Kind::kept} : Finding{Kind::moot, "no result is a number"};
+    if (const std::string overflow = level == Numerics::exact ? "" : new_overflow(before, feeds, *a, b);
+        !overflow.empty()) {
+        const bool ordinary = is_ordinary(before, feeds);
+        if (ordinary && level == Numerics::rounding)
+            return {Kind::broken, "a new overflow on ordinary values: " + overflow, a->outputs, b.outputs};
+        finding.remark = cat("a new overflow ", ordinary ? "on ordinary values" : "on extreme values", ": ", overflow);
+    }
+    return finding;
 }
 
 } // namespace reweave::verify

@@ -19,8 +19,10 @@ struct Finding {
 
     Kind kind = Kind::moot;
     std::string reason = {};
-    /// Of a broken promise: the outputs of the two graphs, as far as they ran.
+    /// Of a broken promise, or a `lossy` one: the outputs of the two graphs, as far as they ran.
     std::vector<Tensor> before = {}, after = {};
+    /// A new overflow that the level allows.
+    std::string remark = {};
 };
 
 Finding judge(const ir::Graph& before, const ir::Graph& after, std::span<const Tensor> feeds, Numerics level);

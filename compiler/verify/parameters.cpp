@@ -31,7 +31,8 @@ Term named(const std::string& name, Term term) {
 }
 
 Term record(const Tensor& tensor, const Hints& hints, Choices& choices) {
-    const std::vector<double> values = tensor && tensor.size() > 0 ? tensor.to_doubles() : std::vector{-1.0, 1.0};
+    const std::vector<double> values =
+        tensor && is_plain(tensor.dtype()) && tensor.size() > 0 ? tensor.to_doubles() : std::vector{-1.0, 1.0};
     Term::List fields{named("min", Term::real(std::ranges::min(values))),
                       named("max", Term::real(std::ranges::max(values)))};
     for (const std::string& word : hints.words)
@@ -41,7 +42,8 @@ Term record(const Tensor& tensor, const Hints& hints, Choices& choices) {
 }
 
 /// How the rule reads an entry is not declared, so each form gets its turn.
-Term table(const ir::Graph& graph, std::span<const Tensor> feeds, const Hints& hints, Choices& choices) {
+Term table(const Term& given, const ir::Graph& graph, std::span<const Tensor> feeds, const Hints& hints,
+           Choices& choices) {
     const std::vector<Tensor> seen = observe(graph, feeds);
     const core::Type form = choices.pick<core::Type>(
         {{Base::table}, {Base::table}, {Base::table}, {Base::real}, {Base::integer}, {Base::boolean}, {Base::real, 1}});
@@ -51,9 +53,12 @@ Term table(const ir::Graph& graph, std::span<const Tensor> feeds, const Hints& h
     for (std::uint32_t index = 0; index < seen.size(); ++index)
         keys[graph[ir::ValueId{index}].name] = seen[index];
     Term::List entries;
-    for (const auto& [key, tensor] : keys)
-        entries.push_back(
-            named(key, form.base == Base::table ? record(tensor, hints, choices) : make_term(form, hints, choices)));
+    for (const auto& [key, tensor] : keys) {
+        const Term* own = given.is(Term::Kind::table) ? given.find(key) : nullptr;
+        entries.push_back(named(key, own != nullptr             ? *own
+                                     : form.base == Base::table ? record(tensor, hints, choices)
+                                                                : make_term(form, hints, choices)));
+    }
     return Term::table(std::move(entries));
 }
 
@@ -80,12 +85,13 @@ Term::List make_parameters(const core::Program& program, const Hints& hints, con
     const Choices::Place place(choices, hash_text("parameters"));
     Term::List values;
     for (const core::Parameter& parameter : program.parameters) {
-        if (!parameter.fallback.is(Term::Kind::absent))
-            values.push_back(parameter.fallback);
-        else if (parameter.type.base != Base::table)
+        if (parameter.type.base == Base::table)
+            values.push_back(hints.reads_table ? table(parameter.fallback, graph, feeds, hints, choices)
+                                               : Term::table({}));
+        else if (parameter.fallback.is(Term::Kind::absent))
             values.push_back(make_term(parameter.type, hints, choices));
         else
-            values.push_back(hints.reads_table ? table(graph, feeds, hints, choices) : Term::table({}));
+            values.push_back(parameter.fallback);
     }
     return values;
 }

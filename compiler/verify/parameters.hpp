@@ -6,7 +6,7 @@
 namespace reweave::verify {
 
 /// The default where there is one. A table has an entry for every value of `graph`, whose `min` and `max`
-/// are true of `feeds`, as after calibration.
+/// are true of `feeds`, as after calibration; of one that was given, the entries that the rule names are kept.
 Term::List make_parameters(const core::Program& program, const Hints& hints, const ir::Graph& graph,
                            std::span<const Tensor> feeds, Choices& choices);
 

@@ -50,7 +50,7 @@ Arity arity_of(std::span<const Goal> nodes) {
     return arity;
 }
 
-Planner::Planner(const Subject& subject, Choices& choices, std::span<const Pin> pins)
+Planner::Planner(Subject& subject, Choices& choices, std::span<const Pin> pins)
     : subject_(subject), choices_(choices), pins_(pins), max_depth_(choices.between(1, 6)) {}
 
 std::vector<Goal> Planner::roots() {
@@ -126,7 +126,9 @@ Goal Planner::repetition(const Input& input, std::size_t frame) {
 Plan Planner::plan(std::vector<Goal> goals) {
     Plan plan;
     for (std::size_t next = 0; next < goals.size(); ++next) {
-        require(--fuel_ > 0);
+        // A pattern that is too large is mostly so at every try, and then few tries are worth making.
+        subject_.goals += --fuel_ > 0 ? 1 : 10 * max_goals;
+        require(fuel_ > 0);
         const Goal goal = goals[next];
         const auto same = [&](const Goal& other) { return other.pattern == goal.pattern && other.frame == goal.frame; };
         if (std::ranges::none_of(std::span(goals).first(next), same))

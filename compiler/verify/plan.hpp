@@ -50,7 +50,7 @@ Arity arity_of(std::span<const Goal> nodes);
 
 class Planner {
   public:
-    Planner(const Subject& subject, Choices& choices, std::span<const Pin> pins);
+    Planner(Subject& subject, Choices& choices, std::span<const Pin> pins);
 
     /// One for each root of the rule, or each member of its group.
     std::vector<Goal> roots();
@@ -83,7 +83,7 @@ class Planner {
     const core::Pattern& regroup(const core::Pattern& pattern);
     void distribute(const Goal& node, ir::Op op, std::vector<Operand>& operands);
 
-    const Subject& subject_;
+    Subject& subject_;
     Choices& choices_;
     std::span<const Pin> pins_;
     std::deque<Variable> variables_;
@@ -92,7 +92,8 @@ class Planner {
     /// Calls deeper than this take a way out.
     std::size_t max_depth_;
     /// Bounds the size of an instance, and so every recursion of the generator.
-    int fuel_ = 1500;
+    static constexpr int max_goals = 1500;
+    int fuel_ = max_goals;
 };
 
 } // namespace reweave::verify

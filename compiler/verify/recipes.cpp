@@ -1,6 +1,7 @@
 // Valid inputs and attributes for the operators that compute.
 #include "compiler/verify/draft.hpp"
 #include "ops/traits.hpp"
+#include "schema/words.hpp"
 
 #include <algorithm>
 
@@ -41,7 +42,10 @@ void elementwise(Draft& d) {
 void cast(Draft& d) {
     d.input(0, d.start_shape());
     const DType wish = d.want.dtype != DType::undefined || d.choices.one_in(2) ? d.want.dtype : DType::string;
-    d.offer("to", static_cast<std::int64_t>(d.builder.type(~schema::TypeSet{0}, wish)));
+    DType to = d.builder.type(~schema::TypeSet{0}, wish);
+    if (!is_plain(wish) && d.choices.one_in(5))
+        to = *parse_dtype(d.choices.pick({"f8e4m3fn", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"}));
+    d.offer("to", static_cast<std::int64_t>(to));
 }
 
 void clip(Draft& d) {
@@ -90,8 +94,16 @@ void top_k(Draft& d) {
     d.list(1, {d.choices.between(1, shape[d.axis(shape.size(), -1)])});
 }
 
+/// Of the two operands and the result of a `QLinear` operator.
+void steps_and_zeros(Draft& d) {
+    for (const std::size_t step : {1, 4, 6}) {
+        d.input(step, Want{.shape = Dims(), .positive = true});
+        d.input(step + 1, Dims());
+    }
+}
+
 void matmul(Draft& d) {
-    const Dims result = d.choices.one_in(10) ? d.builder.shape(1, 1) : d.start_shape(2, 4);
+    const Dims result = d.choices.one_in(10) ? d.builder.shape(1, 1) : d.start_shape(2);
     const std::int64_t inner = d.builder.size();
     const std::size_t first = d.rigid_first()[0] == 1 ? 1 : 0;
     Dims wish = result;
@@ -200,6 +212,7 @@ Ints kernel_for(Draft& d, const Dims& image) {
 }
 
 void convolution(Draft& d) {
+    const bool is_quantized = d.op.is("QLinearConv");
     const Dims image = d.input(0, image_shape(d));
     Dims filter = kernel_for(d, image);
     const std::int64_t channels = image[1];
@@ -211,10 +224,15 @@ void convolution(Draft& d) {
     const bool transposed = d.op.is("ConvTranspose");
     const Dims leading = transposed ? Dims{channels, filters / group} : Dims{filters, channels / group};
     filter.insert(filter.begin(), leading.begin(), leading.end());
-    filter = d.input(1, filter);
+    filter = d.input(is_quantized ? 3 : 1, filter);
     require(filter.size() == image.size());
-    d.input(2, d.op.is("ConvInteger") ? Dims() : Dims{transposed ? filter[1] * group : filter[0]});
-    d.input(3, Dims());
+    if (is_quantized) {
+        steps_and_zeros(d);
+        d.input(8, Dims{filter[0]});
+    } else {
+        d.input(2, d.op.is("ConvInteger") ? Dims() : Dims{transposed ? filter[1] * group : filter[0]});
+        d.input(3, Dims());
+    }
     const Ints kernel(filter.begin() + 2, filter.end());
     d.offer("kernel_shape", kernel);
     window(d, kernel);
@@ -288,6 +306,7 @@ constexpr NamedRecipe recipes[] = {
     {"Einsum", einsum},
     {"Conv", convolution},
     {"ConvInteger", convolution},
+    {"QLinearConv", convolution},
     {"ConvTranspose", convolution},
     {"MaxPool", pool},
     {"AveragePool", pool},
@@ -320,27 +339,19 @@ constexpr std::string_view flags[] = {"keepdims",
                                       "transB",
                                       "allowzero",
                                       "is_causal",
-                                      "new_axis"};
-
-std::vector<const char*> words_for(ir::Op op, std::string_view name) {
-    if (name == "approximate")
-        return {"none", "tanh"};
-    if (name == "direction" && op.is("BitShift"))
-        return {"LEFT", "RIGHT"};
-    if (name == "mode" && op.is("Pad"))
-        return {"constant", "constant", "edge", "reflect", "wrap"};
-    if (name == "mode" && op.is("DepthToSpace"))
-        return {"DCR", "CRD"};
-    if (name == "mode" && op.is("Resize"))
-        return {"nearest", "linear"};
-    if (name == "nearest_mode")
-        return {"round_prefer_floor", "floor", "ceil"};
-    if (name == "coordinate_transformation_mode")
-        return {"half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"};
-    if (name == "reduction" && op.name().starts_with("Scatter"))
-        return {"none", "add", "mul", "max"};
-    return {};
-}
+                                      "new_axis",
+                                      "saturate",
+                                      "antialias",
+                                      "exclude_outside",
+                                      "align_corners",
+                                      "interleaved",
+                                      "storage_order",
+                                      "linear_before_reset",
+                                      "input_forget",
+                                      "periodic",
+                                      "onesided",
+                                      "inverse",
+                                      "center_point_box"};
 
 } // namespace
 
@@ -360,10 +371,15 @@ std::optional<ir::Attribute> propose_attribute(ir::Op op, const schema::Attribut
                                                Choices& choices) {
     const std::string& name = attribute.name;
     if (attribute.kind == ir::AttributeKind::real) {
-        if (name == "epsilon")
-            return choices.pick({0.5F, 0.01F, 0.001F, 1e-5F});
-        if (!hints.numbers.empty() && choices.one_in(4))
-            return static_cast<float>(choices.pick(hints.numbers));
+        const bool is_epsilon = name == "epsilon";
+        if (!hints.numbers.empty() && choices.one_in(4)) {
+            const auto number =
+                static_cast<float>(choices.pick(hints.numbers) * choices.pick({1.0, 1.0, 1.0, 0.5, 2.0}));
+            if (!is_epsilon || (number > 0 && number < 1))
+                return number;
+        }
+        if (is_epsilon)
+            return choices.pick({0.5F, 0.01F, 0.001F, 1e-5F, 1e-6F, 1e-12F});
         return choices.pick({2.0F, 0.5F, 1.0F, 0.3F, 1.5F, 0.0F, -0.5F});
     }
     if (attribute.kind == ir::AttributeKind::integer) {
@@ -372,8 +388,9 @@ std::optional<ir::Attribute> propose_attribute(ir::Op op, const schema::Attribut
         if (std::ranges::count(flags, name) > 0)
             return choices.between(0, 1);
     }
-    if (const std::vector<const char*> words = words_for(op, name); !words.empty())
-        return std::string(choices.pick(words));
+    // `auto_pad` has to agree with `pads`, so a recipe sets it. The first word is the usual one.
+    if (const std::vector<std::string> words = schema::words(op, name); !words.empty() && name != "auto_pad")
+        return choices.one_in(5) ? words[0] : choices.pick(words);
     return std::nullopt;
 }
 

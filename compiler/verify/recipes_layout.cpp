@@ -58,6 +58,8 @@ Ints random_indices(const Dims& shape, std::int64_t bound, Choices& choices) {
     for (std::size_t i = 0; i < values.size(); ++i)
         values[i] =
             kind == 0 ? static_cast<std::int64_t>(i) % bound : random.between(kind == 1 ? -bound : 0, bound - 1);
+    if (bound > 64 && !values.empty()) // only the far end of a long axis needs all the bits
+        values.back() = bound - 1;
     return values;
 }
 
@@ -99,7 +101,7 @@ void flatten(Draft& d) {
 }
 
 void squeeze(Draft& d) {
-    Dims shape = d.start_shape(0, 4);
+    Dims shape = d.start_shape();
     const std::size_t rank = shape.size() + d.choices.pick({1, 1, 2});
     Ints axes = d.stated_list(1).value_or(Ints{d.choices.below(shape.size() + 1)});
     for (const std::int64_t axis : axes)
@@ -185,7 +187,7 @@ void split(Draft& d) {
         return;
     }
     Ints sizes(d.outputs, 0);
-    const bool even = d.choices.one_in(3);
+    const bool even = d.choices.one_in(3) || length > 64;
     for (std::int64_t i = 0; i < length; ++i)
         ++sizes[i < std::ssize(sizes) || even ? i % sizes.size() : d.choices.below(sizes.size())];
     const std::size_t pieces = d.list(1, sizes).size();
@@ -269,7 +271,7 @@ void shape_of(Draft& d) {
     const bool is_dictated = d.want.data && d.want.data.rank() == 1 && d.op.is("Shape");
     Dims wish = is_dictated ? d.want.data.to_ints() : d.builder.shape();
     for (std::int64_t& dim : wish)
-        dim = dim > 0 && dim < 64 ? dim : d.builder.size();
+        dim = !is_dictated || (dim > 0 && dim < 64) ? dim : d.builder.size();
     const auto rank = std::ssize(d.input(0, wish));
     if (!is_dictated || d.choices.one_in(4)) {
         d.offer("start", d.choices.pick<std::int64_t>({0, 1, -1, -2}));
@@ -322,7 +324,10 @@ void resize(Draft& d) {
         shape[i] = std::max<std::int64_t>(1, static_cast<std::int64_t>(static_cast<float>(shape[i]) * scales[i]));
     }
     const Tensor none = Tensor::zeros(DType::f32, {0});
-    d.input(1, Want{.data = none});
+    std::vector<float> region(2 * shape.size(), 1);
+    for (std::size_t i = 0; i < shape.size(); ++i)
+        region[i] = i + 2 < shape.size() ? 0 : 0.25F;
+    d.input(1, Want{.data = d.choices.one_in(2) ? Tensor::of({std::ssize(region)}, region) : none});
     d.input(2, Want{.data = d.has(3) ? none : Tensor::of({std::ssize(scales)}, scales)});
     d.list(3, shape);
 }

@@ -30,6 +30,13 @@ bool is_finite(const Datum& datum) {
     return !holds_floats(datum.tensor) || within(datum.tensor, -HUGE_VAL, HUGE_VAL);
 }
 
+/// An 8-bit float as `f32`.
+Tensor readable(const Tensor& tensor) {
+    if (is_plain(tensor.dtype()))
+        return tensor;
+    return ops::evaluate(ir::Op("Cast"), {{"to", static_cast<std::int64_t>(DType::f32)}}, {&tensor, 1}, 1)[0];
+}
+
 Tensor converted(const Tensor& tensor, DType type) {
     if (!holds_floats(tensor) || !is_float(type) || tensor.dtype() == type)
         return tensor;
@@ -44,7 +51,8 @@ bool is_cast(const ir::Node& node) {
 bool is_undefined(const ir::Graph& graph, const ir::Node& node, std::span<const Datum> operands) {
     if (const DType to = graph[node.outputs[0]].facts.dtype; is_cast(node) && is_integer(to)) {
         const double limit = std::ldexp(1.0, static_cast<int>(8 * size_of(to)) - (is_signed(to) ? 1 : 0));
-        return holds_floats(operands[0].tensor) && !within(operands[0].tensor, is_signed(to) ? -limit - 1 : -1, limit);
+        const Tensor source = readable(operands[0].tensor);
+        return holds_floats(source) && !within(source, is_signed(to) ? -limit - 1 : -1, limit);
     }
     if (node.op.is("BitShift"))
         return !within(operands[1].tensor, -1, 8.0 * static_cast<double>(size_of(operands[1].tensor.dtype())));
@@ -71,12 +79,12 @@ class Machine {
     Run run(const ir::Graph& graph, std::span<const Tensor> feeds) && {
         std::vector<Datum> inputs;
         for (const Tensor& feed : feeds)
-            inputs.push_back({admit(feed, false)});
+            inputs.push_back({admit(feed, widening_ != nullptr && widening_->shakes_inputs)});
         for (const Datum& output : call(graph, inputs)) {
             if (output.sequence)
                 run_.outputs.insert(run_.outputs.end(), output.sequence->begin(), output.sequence->end());
             else if (output.tensor)
-                run_.outputs.push_back(output.tensor);
+                run_.outputs.push_back(readable(output.tensor));
         }
         return std::move(run_);
     }
@@ -97,10 +105,12 @@ class Machine {
             std::ranges::transform(node.operands, data.begin(), read);
             run_.undefined |= is_undefined(graph, node, data);
             require_supported(node, data);
-            if (node.callee)
-                data = call(ir::instantiate(*node.callee, node.attributes), data);
-            else
-                data = widening_ != nullptr ? step_wide(graph, id, std::move(data)) : ops::evaluate(graph, id, data);
+            std::vector<Datum> results = node.callee ? call(ir::instantiate(*node.callee, node.attributes), data)
+                                         : widening_ != nullptr ? step_wide(graph, id, data)
+                                                                : ops::evaluate(graph, id, data);
+            run_.left_domain =
+                run_.left_domain || (!std::ranges::all_of(results, is_finite) && std::ranges::all_of(data, is_finite));
+            data = std::move(results);
             for (std::size_t slot = 0; slot < std::min(data.size(), node.outputs.size()); ++slot)
                 values[node.outputs[slot].index] = data[slot];
         }
@@ -137,7 +147,7 @@ class Machine {
         const ir::Node& node = graph[id];
         const DType result_type = graph[node.outputs[0]].facts.dtype;
         if (is_cast(node) && is_float(result_type)) {
-            const Tensor& source = operands[0].tensor;
+            const Tensor source = readable(operands[0].tensor);
             const Tensor wide = Tensor::of(source.shape(), source.to_doubles());
             const Tensor narrow = converted(converted(wide, result_type), DType::f64);
             return {{spacing(result_type) > widening_->spacing ? narrow : admit(wide, narrow != wide)}};
@@ -152,7 +162,6 @@ class Machine {
         std::vector<Datum> results = ops::evaluate(graph, id, operands);
         const int raised = std::fetestexcept(FE_INEXACT | FE_OVERFLOW | FE_UNDERFLOW);
         run_.out_of_range |= (raised & (FE_OVERFLOW | FE_UNDERFLOW)) != 0;
-        run_.left_domain |= !std::ranges::all_of(results, is_finite) && std::ranges::all_of(operands, is_finite);
         for (Datum& result : results)
             result.tensor = admit(result.tensor, raised != 0);
         return results;

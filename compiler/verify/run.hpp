@@ -7,15 +7,16 @@
 namespace reweave::verify {
 
 struct Run {
+    /// Those of 8-bit floats are widened.
     std::vector<Tensor> outputs;
     /// ONNX leaves a step undefined, such as casting NaN to an integer.
     bool undefined = false;
+    /// A step made a NaN or an infinity out of finite numbers.
+    bool left_domain = false;
 
     // Only `run_wide` sets these.
     /// Even `f64` overflowed or underflowed.
     bool out_of_range = false;
-    /// A step made a NaN or an infinity out of finite numbers.
-    bool left_domain = false;
     /// The largest finite magnitude of any float on the way.
     double magnitude = 0;
 };
@@ -36,6 +37,8 @@ struct Widening {
     /// none, so a tie stays a tie.
     double noise = 0;
     std::uint64_t seed = 0;
+    /// The inputs get noise too.
+    bool shakes_inputs = false;
 };
 
 /// With every float in `f64`.

@@ -14,6 +14,7 @@ namespace {
 using Stage = Trial::Stage;
 
 constexpr int max_repairs = 8;
+constexpr int ordinary_round = 1;
 
 void reach(Trial& trial, Stage stage, std::string reason) {
     if (stage > trial.stage) {
@@ -33,13 +34,18 @@ std::size_t elements_of(const Instance& instance, bool constant) {
 }
 
 /// The plain styles come first, since they make the most readable counterexamples.
-Style style_of(int round, Random& random) {
-    switch (round % 5) {
+Style style_of(int round, const Genome& genome, Random& random) {
+    if (genome.length != 0)
+        return round % 2 == 0 ? Style::rising : Style::falling;
+    switch (round % 8) {
     case 0: return Style::whole;
-    case 1: return Style::ordinary;
+    case ordinary_round: return Style::ordinary;
     case 2: return Style::awkward;
     case 3: return random.pick({Style::positive, Style::unit});
-    default: return random.pick({Style::tiny, Style::large, Style::awkward});
+    case 4: return Style::large;
+    case 5: return random.pick({Style::tiny, Style::awkward});
+    case 6: return random.pick({Style::mentioned, Style::scaled});
+    default: return random.pick({Style::scaled, Style::extreme});
     }
 }
 
@@ -68,7 +74,8 @@ Trial Bench::run(Genome genome, int rounds) {
 
 Trial Bench::run_once(const Genome& genome, int rounds, std::optional<Pin>& repair) {
     Choices choices(genome.tape, genome.seed);
-    Trial trial{.genome = {genome.example, genome.mutated, {}, genome.seed, genome.data_seed, genome.pins}};
+    Trial trial{
+        .genome = {genome.example, genome.mutated, {}, genome.seed, genome.data_seed, genome.pins, genome.length}};
     functions_.clear();
     setting_.opset = schema::newest_opset();
     if (hints_.reads_opset && choices.one_in(2))
@@ -79,8 +86,9 @@ Trial Bench::run_once(const Genome& genome, int rounds, std::optional<Pin>& repa
 
     std::optional<Instance> instance;
     try {
-        instance = genome.example != nullptr ? instance_of_example(subject_, *genome.example, genome.mutated, choices)
-                                             : instance_of_pattern(subject_, choices, genome.pins);
+        instance = genome.example != nullptr
+                       ? instance_of_example(subject_, *genome.example, genome.mutated, choices, genome.length)
+                       : instance_of_pattern(subject_, choices, genome.pins, genome.length);
     } catch (const InternalError&) {
         throw;
     } catch (const Error& error) {
@@ -97,19 +105,24 @@ Trial Bench::run_once(const Genome& genome, int rounds, std::optional<Pin>& repa
 }
 
 void Bench::test(Instance& instance, Choices& choices, int rounds, Trial& trial) {
-    const std::uint64_t seed = trial.genome.data_seed;
+    const Genome& genome = trial.genome;
     // A table describes one set of inputs, so that is the only one to which the rule is held.
     const int first = hints_.reads_table ? static_cast<int>(choices.below(4)) : 0;
-    const int last = hints_.reads_table ? first + 1 : rounds;
+    const int last = hints_.reads_table ? first + 1 : genome.length != 0 ? 2 : rounds;
     setting_.parameters =
         make_parameters(setting_.rules->program, hints_, instance.graph,
-                        hints_.reads_table ? draw_feeds(instance, seed, first) : std::vector<Tensor>(), choices);
+                        hints_.reads_table ? draw_feeds(instance, genome, first) : std::vector<Tensor>(), choices);
     std::optional<ir::Graph> after = rewrite(instance, trial);
     const std::size_t elements = after ? elements_of(instance, false) : 0;
     for (int round = first; after && round < last; ++round) {
         work_ += elements;
-        std::vector<Tensor> feeds = draw_feeds(instance, seed, round);
+        std::vector<Tensor> feeds = draw_feeds(instance, genome, round);
         Finding finding = judge(instance.graph, *after, feeds, rule_.level);
+        if (trial.remark.empty())
+            trial.remark = finding.remark;
+        if (round == ordinary_round && genome.length == 0 && finding.kind == Finding::Kind::kept &&
+            !finding.before.empty())
+            judge_loss(instance, round, finding, trial);
         if (finding.kind == Finding::Kind::broken) {
             reach(trial, Stage::refuted, finding.reason);
             trial.counterexample = {as_model(std::move(instance.graph)), as_model(std::move(*after)), std::move(feeds),
@@ -120,6 +133,21 @@ void Bench::test(Instance& instance, Choices& choices, int rounds, Trial& trial)
         if (finding.kind == Finding::Kind::unsupported || instance.feeds.empty())
             return;
     }
+}
+
+void Bench::judge_loss(const Instance& instance, int round, Finding& finding, Trial& trial) const {
+    trial.loss =
+        measure_loss(instance.graph, finding.before, finding.after, draw_feeds(instance, trial.genome, round, 1));
+    if (refutes_unrelated && trial.loss->is_unrelated()) {
+        finding.kind = Finding::Kind::broken;
+        finding.reason = "the results are unrelated to the original's";
+    }
+}
+
+/// Only a rule that computes far more than usual is charged for it.
+void Bench::charge(const matching::Work& work) {
+    constexpr std::int64_t usual = 1'000'000;
+    work_ += static_cast<std::size_t>(std::clamp<std::int64_t>(work.spent() - usual, 0, matching::Work::step_limit));
 }
 
 /// As the engine would: the best candidate that the guards and the guarantees allow.
@@ -143,14 +171,21 @@ std::optional<ir::Graph> Bench::rewrite(Instance& instance, Trial& trial) {
                 rewriting::Editor(*after).replace(candidate.roots, attempt.results, site.start);
             }
             graph.roll_back(site.start);
-            if (after)
+            if (after) {
+                charge(search.store.work);
                 return after;
+            }
+            if (search.is_exhausted())
+                break;
             if (attempt.status == Status::no_match)
                 reach(trial, Stage::guarded, "a guard does not hold");
             else
                 reach(trial, Stage::held,
                       attempt.status == Status::held ? attempt.reason : "it would rebuild what it matched");
         }
+        charge(search.store.work);
+        if (search.is_exhausted())
+            reach(trial, Stage::held, matching::Work::excuse);
     }
     return std::nullopt;
 }
@@ -165,6 +200,7 @@ std::optional<Pin> Bench::assess_guards(Instance& instance, Trial& trial) {
             scope[slot] = binding->terms[slot];
         Assessment assessment = assess(*binding->definition, scope, random);
         instance.graph.roll_back(site.start);
+        charge(site.work());
         trial.conditions += assessment.passed;
         if (assessment.failed == nullptr)
             continue;
@@ -176,9 +212,10 @@ std::optional<Pin> Bench::assess_guards(Instance& instance, Trial& trial) {
     return std::nullopt;
 }
 
-std::vector<Tensor> Bench::draw_feeds(const Instance& instance, std::uint64_t seed, int round) const {
-    Random random(mix(seed, round));
-    const Style style = style_of(round, random);
+std::vector<Tensor> Bench::draw_feeds(const Instance& instance, const Genome& genome, int round,
+                                      std::uint64_t salt) const {
+    Random random(mix(genome.data_seed + salt, round));
+    const Style style = style_of(round, genome, random);
     std::vector<Tensor> feeds;
     for (const Feed& feed : instance.feeds) {
         const DType type = instance.graph[instance.graph.inputs()[feeds.size()]].facts.dtype;

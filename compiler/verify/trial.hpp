@@ -3,6 +3,7 @@
 
 #include "compiler/verify/instance.hpp"
 #include "compiler/verify/judge.hpp"
+#include "compiler/verify/loss.hpp"
 
 namespace reweave::verify {
 
@@ -16,6 +17,8 @@ struct Genome {
     std::uint64_t seed = 0;
     std::uint64_t data_seed = 0;
     std::vector<Pin> pins = {};
+    /// If not 0, the length of one axis.
+    std::int64_t length = 0;
 };
 
 struct Counterexample {
@@ -36,6 +39,9 @@ struct Trial {
     /// Replays this very trial.
     Genome genome;
     std::optional<Counterexample> counterexample;
+    std::string remark = {};
+    /// Of a `lossy` rule, on ordinary inputs.
+    std::optional<Loss> loss = {};
 
     [[nodiscard]] bool fired() const { return stage >= Stage::not_run; }
 };
@@ -49,13 +55,21 @@ class Bench {
     Trial run(Genome genome, int rounds);
     /// The elements made and computed so far: a measure of time that is the same on every machine.
     [[nodiscard]] std::size_t work() const { return work_; }
+    [[nodiscard]] const Hints& hints() const { return hints_; }
+    [[nodiscard]] std::size_t goals() const { return subject_.goals; }
+
+    /// One unrelated result may be bad luck with a made-up step size. Once most are, each refutes the rule.
+    bool refutes_unrelated = false;
 
   private:
     Trial run_once(const Genome& genome, int rounds, std::optional<Pin>& repair);
     void test(Instance& instance, Choices& choices, int rounds, Trial& trial);
     std::optional<ir::Graph> rewrite(Instance& instance, Trial& trial);
     std::optional<Pin> assess_guards(Instance& instance, Trial& trial);
-    [[nodiscard]] std::vector<Tensor> draw_feeds(const Instance& instance, std::uint64_t seed, int round) const;
+    void judge_loss(const Instance& instance, int round, Finding& finding, Trial& trial) const;
+    [[nodiscard]] std::vector<Tensor> draw_feeds(const Instance& instance, const Genome& genome, int round,
+                                                 std::uint64_t salt = 0) const;
+    void charge(const matching::Work& work);
     [[nodiscard]] ir::Model as_model(ir::Graph graph) const;
 
     std::size_t index_;

@@ -19,14 +19,29 @@ enum class Style : std::uint8_t {
     large,
     /// Zeros, limits, infinities, NaN, and the rule's own numbers with their neighbours.
     awkward,
+    /// The rule's own numbers and their neighbours, however large; all finite.
+    mentioned,
+    /// Ordinary numbers times one power of two, from anywhere in the type's range.
+    scaled,
+    /// Finite, and near the type's limits.
+    extreme,
+    /// In order, so that the largest or the least of a long axis is its last.
+    rising,
+    falling,
 };
 
 struct Palette {
     /// The numbers that the rule mentions.
     std::span<const double> numbers;
-    /// Floats stay finite and far from overflow, as a promise over the reals requires.
+    /// Floats stay finite, as a promise over the reals requires; only some styles come near overflow.
     bool real = false;
 };
+
+/// The magnitudes, apart from 0, on which a `rounding` rule may not overflow.
+struct OrdinaryRange {
+    double least, most;
+};
+OrdinaryRange ordinary_range(DType type);
 
 Tensor random_tensor(DType type, Tensor::Dims shape, Style style, const Palette& palette, Random& random);
 /// A constant: fewer styles than for inputs, and often one number throughout.

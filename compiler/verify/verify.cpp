@@ -15,13 +15,17 @@ namespace {
 
 using Stage = Trial::Stage;
 
-constexpr int rounds = 5;
+constexpr int rounds = 8;
 /// Trials for each instance that is asked for.
 constexpr int trials_per_instance = 10;
 /// A rule that has hardly fired gets this many trials before the search gives up.
 constexpr int patience = 20'000;
 /// Of `Bench::work`. A rule on large tensors gets fewer instances, not more time.
-constexpr std::size_t work_per_instance = 20'000, most_work_in_vain = 100'000'000;
+constexpr std::size_t work_per_instance = 48'000, most_work_in_vain = 100'000'000;
+/// Of `Bench::goals`, likewise for a large pattern.
+constexpr std::size_t goals_per_instance = 1'000, most_goals_in_vain = 600'000;
+/// Past what 8 and 16 bits can count.
+constexpr std::int64_t long_axes[] = {300, 66'000};
 constexpr std::size_t corpus_size = 48;
 
 class Campaign {
@@ -39,10 +43,11 @@ class Campaign {
         const bool fired = trial.fired();
         if (trial.stage == Stage::passed && !seen_.insert(fingerprint(trial.genome)).second)
             return fired;
+        note(trial);
         const auto rank = [](const Trial& t) { return std::pair(t.stage, t.conditions); };
         if (rank(trial) > rank(best))
             corpus_.clear();
-        if (rank(trial) >= rank(best))
+        if (rank(trial) >= rank(best) && trial.genome.length == 0)
             (corpus_.size() < corpus_size ? corpus_.emplace_back() : corpus_[random_.below(corpus_size)]) =
                 trial.genome;
         if (rank(trial) > rank(best) || (rank(trial) == rank(best) && best.reason.empty()))
@@ -57,6 +62,8 @@ class Campaign {
                 return;
             if (bench_.work() > (instances() >= 3 ? 0 : most_work_in_vain) + work_per_instance * wanted)
                 return;
+            if (bench_.goals() > most_goals_in_vain + goals_per_instance * wanted)
+                return;
             if (!examples.empty() && random_.below(5) == 0)
                 attempt(fresh(examples[random_.below(examples.size())], true));
             else if (corpus_.empty() || best.stage == Stage::unbuilt || random_.below(3) < (is_easy(trial) ? 3 : 1))
@@ -66,14 +73,49 @@ class Campaign {
         }
     }
 
+    /// Tries for `wanted` instances that have an axis of this length.
+    void stretch(std::span<const core::Example* const> examples, std::int64_t length, std::size_t wanted) {
+        const std::size_t goal = instances() + wanted, limit = bench_.work() + 12 * wanted * length + work_per_instance;
+        for (std::size_t trial = 0; trial < 12 * wanted && instances() < goal && bench_.work() < limit && !refuted();
+             ++trial) {
+            Genome genome = !examples.empty() && trial % 3 == 2  ? fresh(examples[random_.below(examples.size())])
+                            : !corpus_.empty() && trial % 2 == 1 ? mutant()
+                                                                 : fresh();
+            genome.length = length;
+            attempt(std::move(genome));
+        }
+    }
+
+    /// Refutes a `lossy` rule if most of its results were unrelated to the original's.
+    void weigh_losses() {
+        constexpr std::size_t enough = 8;
+        if (refuted() || compared_ < enough || 2 * unrelated_.size() <= compared_)
+            return;
+        bench_.refutes_unrelated = true;
+        best = bench_.run(unrelated_[0], rounds);
+    }
+    [[nodiscard]] std::string losses() const { return cat(" on ", unrelated_.size(), " of ", compared_, " instances"); }
+
     [[nodiscard]] bool refuted() const { return best.stage == Stage::refuted; }
     [[nodiscard]] std::size_t instances() const { return seen_.size(); }
 
     /// The trial that came furthest.
     Trial best;
-    std::string last_reason;
+    std::string last_reason, remark;
+    std::optional<double> worst_error;
 
   private:
+    void note(const Trial& trial) {
+        if (remark.empty())
+            remark = trial.remark;
+        if (!trial.loss)
+            return;
+        worst_error = std::max(worst_error.value_or(0), trial.loss->error);
+        compared_ += trial.loss->distance ? 1 : 0;
+        if (trial.loss->is_unrelated())
+            unrelated_.push_back(trial.genome);
+    }
+
     /// Mutants resemble each other, so they are used only while fresh instances seldom fire.
     [[nodiscard]] bool is_easy(std::size_t trials) const { return 4 * instances() >= trials; }
 
@@ -100,6 +142,8 @@ class Campaign {
     Random random_;
     std::vector<Genome> corpus_;
     std::set<std::uint64_t> seen_;
+    std::size_t compared_ = 0;
+    std::vector<Genome> unrelated_;
 };
 
 /// What became of the examples: for each one that has not fired yet, why not.
@@ -131,6 +175,14 @@ Verdict verify_direction(const matching::Compiled& rules, std::size_t index, con
     Campaign campaign(bench, mix(options.seed, hash_text(rule.name)));
     run_examples(campaign, examples, unfired);
     campaign.explore(examples, options.instances);
+    campaign.weigh_losses();
+    const auto share = static_cast<std::size_t>(options.instances);
+    for (const std::int64_t length : long_axes)
+        if (campaign.instances() > 0)
+            campaign.stretch(examples, length, std::max<std::size_t>(1, share / (length < 1000 ? 20 : 60)));
+    for (const std::int64_t length : bench.hints().lengths)
+        for (const std::int64_t past : {1, 0})
+            campaign.stretch(examples, length + past, past == 1 ? 4 : 1);
     const Proof proof = campaign.refuted() ? Proof() : prove(rules.program, rule, solver);
     for (const std::vector<Pin>& witness : proof.witnesses) {
         for (int tries = 0; tries < 20 && !campaign.refuted(); ++tries) {
@@ -141,11 +193,21 @@ Verdict verify_direction(const matching::Compiled& rules, std::size_t index, con
     }
 
     if (campaign.refuted()) {
-        const Trial smallest = shrink(bench, std::move(campaign.best));
-        return {Kind::refuted, campaign.instances(), smallest.reason, to_string(*smallest.counterexample)};
+        const Trial smallest = options.shrinks ? shrink(bench, std::move(campaign.best)) : std::move(campaign.best);
+        return {Kind::refuted,
+                campaign.instances(),
+                smallest.reason + (bench.refutes_unrelated ? campaign.losses() : ""),
+                to_string(*smallest.counterexample),
+                {},
+                campaign.worst_error};
     }
     if (campaign.instances() > 0)
-        return {proof.complete ? Kind::proved : Kind::tested, campaign.instances()};
+        return {proof.complete ? Kind::proved : Kind::tested,
+                campaign.instances(),
+                {},
+                {},
+                campaign.remark,
+                campaign.worst_error};
     return {campaign.best.fired() ? Kind::untestable : Kind::never_fired, 0, campaign.best.reason};
 }
 
@@ -160,6 +222,14 @@ std::string_view to_string(Verdict::Kind kind) {
     case Verdict::Kind::refuted: break;
     }
     return "refuted";
+}
+
+matching::Compiled with_parameters(matching::Compiled rules, const std::map<std::string, std::string>& values) {
+    rewriting::Functions functions;
+    const std::vector<Term> terms = rewriting::make_setting(rules, {}, {.parameters = values}, functions).parameters;
+    for (std::size_t i = 0; i < terms.size(); ++i)
+        rules.program.parameters[i].fallback = terms[i];
+    return rules;
 }
 
 Verdict verify(const matching::Compiled& rules, std::string_view name, const Options& options, Solver& solver) {
@@ -183,8 +253,12 @@ Verdict verify(const matching::Compiled& rules, std::string_view name, const Opt
             continue;
         Verdict direction = verify_direction(rules, index, share, solver, examples, unfired);
         instances += direction.instances;
+        std::string remark = verdict.remark.empty() ? direction.remark : verdict.remark;
+        const std::optional<double> worst_error = std::max(verdict.worst_error, direction.worst_error);
         if (direction.kind > verdict.kind)
             verdict = std::move(direction);
+        verdict.remark = std::move(remark);
+        verdict.worst_error = worst_error;
     }
     for (const core::Example* example : examples)
         if (verdict.passed() && unfired.contains(example))

@@ -37,7 +37,8 @@ class Work {
           overruns_(overruns < chances ? &overruns : nullptr) {}
 
     void spend(std::int64_t steps) {
-        if ((spent_ += steps) > limit_)
+        spent_ += steps;
+        if (is_exhausted())
             give_up();
     }
     [[nodiscard]] bool is_exhausted() const { return spent_ > limit_; }
