@@ -37,6 +37,7 @@ dependencies:
   - onnx-ir
   - sympy
   - tokenizers
+  - nvim
   # Benchmark peers
   - onnxslim
   - onnxscript
@@ -44,3 +45,6 @@ dependencies:
   - clang-tools=22
   - ruff
   - mypy
+  # A client for the tests of the language server; conda-forge's is too old for this Python
+  - pip:
+      - pygls>=2,<3
