@@ -1,5 +1,5 @@
 # The Python package. The build leaves it importable in python/ of the build folder.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind 2 CONFIG REQUIRED)
@@ -9,7 +9,7 @@ nanobind_add_module(reweave_python NB_SUPPRESS_WARNINGS NOMINSIZE module.cpp ses
 reweave_compile_settings(reweave_python)
 set_target_properties(nanobind-static PROPERTIES CXX_STANDARD 20 CXX_EXTENSIONS OFF VISIBILITY_INLINES_HIDDEN ON)
 target_compile_definitions(reweave_python PRIVATE "REWEAVE_VERSION=\"${PROJECT_VERSION}\"")
-target_link_libraries(reweave_python PRIVATE reweave_tools)
+target_link_libraries(reweave_python PRIVATE reweave_tools Python::NumPy)
 set_target_properties(reweave_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}")
 
 file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/reweave" reweave/*.py reweave/*.pyi reweave/py.typed)

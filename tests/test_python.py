@@ -1,6 +1,8 @@
 """The Python package, imported from the build folder, against the command and ONNX Runtime."""
 
 import gc
+import os
+import subprocess
 import sys
 import threading
 import tomllib
@@ -11,6 +13,7 @@ from pathlib import Path
 import harness
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from harness import assert_close, assert_equivalent, operators, oracle, random_feeds
 
@@ -219,3 +222,62 @@ def test_run_releases_the_gil():
         assert any(session.run(None, feeds) and moved.is_set() for _ in range(5000))
     finally:
         sys.setswitchinterval(interval)
+
+
+SQUARES = """<ir_version: 9, opset_import: ["" : 19]>
+g (float[n, n] x, int64 trips) => (float[n, n] y) {
+    y = Loop(trips, , x) <body = b (int64 i, bool c, float[n, n] s) => (bool d, float[n, n] t) {
+        d = Identity(c)
+        p = MatMul(s, x)
+        t = Tanh(p)
+    }>
+}"""
+OPENING = f"""
+import os, signal, threading, time, numpy as np, onnx.parser, reweave
+session = reweave.Session(onnx.parser.parse_model({SQUARES!r}), threads=2)
+x = np.eye(200, dtype="f")
+def run(trips):
+    return session.run(None, {{"x": x, "trips": np.array(trips)}})[0]
+first = run(1)
+"""
+LIVES = {
+    "fork": """
+child = os.fork()
+assert (run(1) == first).all()
+if child == 0:
+    os._exit(0)
+assert os.waitpid(child, 0)[1] == 0
+""",
+    "interrupt": """
+threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    run(10**12)
+except KeyboardInterrupt:
+    assert (run(1) == first).all()
+""",
+    "exit": """
+threading.Thread(target=run, args=(10**12,), daemon=True).start()
+time.sleep(0.1)
+""",
+}
+
+
+@pytest.mark.parametrize("event", LIVES)
+def test_a_session_survives(event):
+    environment = os.environ | {"PYTHONPATH": str(Path(reweave.__file__).parent.parent)}
+    done = subprocess.run([sys.executable, "-c", OPENING + LIVES[event]], env=environment, timeout=120, check=False)
+    assert done.returncode == 0
+
+
+def test_a_session_does_not_depend_on_its_file(tmp_path):
+    table = np.arange(40000, dtype="f").reshape(200, 200)
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 19]>
+        g (int64[n] i) => (float[n, 200] y) { y = Gather(table, i) }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    onnx.save(model, tmp_path / "model.onnx")
+    session = reweave.Session(tmp_path / "model.onnx")
+    (tmp_path / "model.onnx").write_bytes(b"")
+    for rows in ([199, 3], [], [7]):
+        assert (session.run(None, {"i": rows})[0] == table[rows]).all()
+    assert session.statistics().compilations == 1
+    assert [kernel.operators for kernel in session.profile({"i": [1]})] == [["Gather"]]

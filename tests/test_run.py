@@ -104,6 +104,13 @@ COMPILED = {
         }""",
         {"w": (3, 2, 2, 3)},
     ),
+    "a stride beyond the kernel": (
+        """(float[1, 2, 6, 6] x) => (float[1, 3, 2, 2] y, float[1, 2, 2, 2] z) {
+            y = Conv<auto_pad = "SAME_UPPER", strides = [4, 4]>(x, w)
+            z = ConvTranspose<auto_pad = "">(y, w)
+        }""",
+        {"w": (3, 2, 1, 1)},
+    ),
     "einsum": (
         """(float[2, 5, 3, 4] q, float[2, 6, 3, 4] k) => (float[2, 3, 5, 6] s, float[7, 2, 5] p, float[4, 2, 5, 3] t) {
             s = Einsum<equation = "bqhd,bkhd->bhqk">(q, k)
@@ -170,12 +177,14 @@ def test_what_follows_a_shape_from_the_data_is_compiled(tmp_path):
         y = Sqrt(g)
     }"""
     assert interpreted(tmp_path, write(tmp_path, graph)) == ["NonZero"]
-    assert report("plan", tmp_path / "model.onnx")["deferred"] == ["NonZero", "Gather", "Sqrt"]
+    planned = report("plan", tmp_path / "model.onnx")
+    assert [kernel["nodes"] for kernel in planned["kernels"]] == [["Relu"], ["NonZero"], ["Gather", "Sqrt"]]
+    assert planned["deferred"] == []
 
 
 def test_a_real_signal_may_lack_its_last_axis_as_pytorch_exports_it(tmp_path):
     graph = """(float[2, 40] x) => (float[2, 9, 5, 2] y) <int64 step = {4}> { y = STFT(x, step, w) }"""
-    assert interpreted(tmp_path, write(tmp_path, graph, w=(8,))) == ["STFT"]
+    assert interpreted(tmp_path, write(tmp_path, graph, w=(8,))) == []
 
 
 def test_a_shape_that_is_an_input_is_compiled_in(tmp_path):
@@ -188,6 +197,29 @@ def test_the_arithmetic_is_that_of_the_sizes_that_ran(tmp_path):
     np.save(tmp_path / "x.npy", np.ones((3, 3, 17, 17), "f"))
     ran = report("run", tmp_path / "model.onnx", "--inputs", tmp_path)
     assert ran["before"]["flops"] == report("info", tmp_path / "model.onnx", "--dim", "n=3")["flops"]
+
+
+@pytest.mark.parametrize("operator", ["Tanh", "Softmax"])
+def test_info_and_plan_count_the_same_arithmetic(tmp_path, operator):
+    write(tmp_path, f"(float[1000, 1000] x) => (float[1000, 1000] y) {{ y = {operator}(x) }}")
+    (kernel,) = report("plan", tmp_path / "model.onnx")["kernels"]
+    assert kernel["flops"] == report("info", tmp_path / "model.onnx")["flops"] > 1e6
+
+
+def test_plan_emits_the_primitives_and_the_llvm_ir(tmp_path):
+    write(tmp_path, "(float[n, 4] x) => (float[n, 3] y) { p = MatMul(x, w)\n y = Relu(p) }", w=(4, 3))
+    assert reweave("plan", tmp_path / "model.onnx", "--emit", "program").splitlines() == [
+        "t0: f32[n0, 4] = input #0",
+        "t1: f32[4, 3] = constant",
+        "t2: f32[n0, 3] = matmul(t0, t1)",
+        "t3: f32[1, 1] = constant 0",
+        "t4: f32[n0, 3] = at_least(t2, t3)",
+        "return t4",
+    ]
+    code = reweave("plan", tmp_path / "model.onnx", "--emit", "llvm")
+    assert code.startswith("; kernel 1 (tiled ")
+    assert code.count("define i32 @kernel(") == 1
+    assert "@llvm.fmuladd" in code
 
 
 def test_the_reference_engine_interprets_everything(tmp_path):

@@ -4,14 +4,17 @@
 #include "reports.hpp"
 #include "shapes.hpp"
 
+#include "api/access.hpp"
 #include "fusion/prepare.hpp"
 #include "io/io.hpp"
+#include "io/opset.hpp"
 #include "io/tensor_io.hpp"
-#include "jit/engine.hpp"
-#include "jit/peak.hpp"
 #include "ops/evaluate.hpp"
+#include "schema/schema.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
+
+#include <reweave/session.hpp>
 
 #include <algorithm>
 #include <filesystem>
@@ -29,11 +32,11 @@ struct Arguments {
 
 struct Outcome {
     std::vector<Tensor> outputs;
-    jit::Trace trace;
+    Profile trace;
     /// Ascending.
     std::vector<double> latencies;
     double compile_ms = 0, first_result_ms = 0;
-    jit::Peak peak;
+    Peak peak;
     /// Of the model as it was loaded, and after the rules and laws.
     Summary before, after;
 
@@ -65,9 +68,11 @@ void time_runs(Outcome& outcome, int repeat, const std::function<std::vector<Ten
     std::sort(outcome.latencies.begin(), outcome.latencies.end());
 }
 
-Outcome run_reference(const ir::Graph& graph, const std::vector<Tensor>& inputs, int repeat) {
+Outcome run_reference(ir::Model model, const std::vector<Tensor>& inputs, int repeat) {
     Outcome outcome;
+    const ir::Graph& graph = model.graph;
     outcome.before = outcome.after = summarize(graph);
+    io::convert_opset(model, schema::newest_opset());
     for (const ir::NodeId node : graph.order()) {
         fusion::require_supported(graph, node);
         outcome.trace.interpreted.insert(to_string(graph[node].op));
@@ -80,12 +85,12 @@ Outcome run_reference(const ir::Graph& graph, const std::vector<Tensor>& inputs,
 }
 
 /// Gives each kernel its median time over several runs.
-void profile(jit::Engine& engine, const std::vector<Tensor>& inputs, int rounds, Outcome& outcome) {
-    std::vector<jit::Trace::Kernel>& kernels = outcome.trace.kernels;
+void profile(Session& session, const std::vector<Tensor>& inputs, int rounds, Outcome& outcome) {
+    std::vector<Profile::Kernel>& kernels = outcome.trace.kernels;
     std::vector<std::vector<double>> times(kernels.size());
     for (int round = 0; round < rounds; ++round) {
-        jit::Trace trace;
-        engine.run(inputs, &trace);
+        Profile trace;
+        session.run_in_order(inputs, {.profile = &trace});
         for (std::size_t i = 0; i < kernels.size(); ++i) // random control flow may take another path
             times[i].push_back((trace.kernels.size() == kernels.size() ? trace.kernels : kernels)[i].milliseconds);
     }
@@ -93,27 +98,30 @@ void profile(jit::Engine& engine, const std::vector<Tensor>& inputs, int rounds,
         std::sort(times[i].begin(), times[i].end());
         kernels[i].milliseconds = std::max(times[i][rounds / 2], 1e-6);
     }
-    outcome.peak = jit::measure_peak(engine.context());
+    outcome.peak = session.measure_peak();
 }
 
-Outcome run_compiled(ir::Model model, const std::vector<Tensor>& inputs, const Arguments& arguments,
-                     const Stopwatch& start) {
+Outcome run_compiled(ir::Model model, std::vector<Tensor> inputs, const Arguments& arguments, const Stopwatch& start) {
     Outcome outcome;
     io::adopt_shapes(model, inputs);
     outcome.before = summarize(model.graph);
-    jit::Engine engine(std::move(model),
-                       {fusion::host_machine(arguments.threads), *parse_fusion(arguments.fusion), arguments.numerics});
-    engine.expect_one_variant();
-    outcome.after = summarize(engine.graph());
-    const double before = engine.context().compile_milliseconds;
+    for (std::size_t slot = 0; slot < inputs.size(); ++slot) // a default is a constant only if it is left out
+        if (const Tensor& fallback = model.graph[model.graph.inputs()[slot]].fallback;
+            fallback && fallback.bytes().data() == inputs[slot].bytes().data())
+            inputs[slot] = {};
+    Session session(detail::Access::model(std::move(model)),
+                    {arguments.threads, *parse_fusion(arguments.fusion), arguments.numerics});
+    const double before = session.statistics().compile_milliseconds;
     const Stopwatch first;
-    outcome.outputs = engine.run(inputs, &outcome.trace);
-    outcome.compile_ms = engine.context().compile_milliseconds;
+    outcome.outputs = session.run_in_order(inputs, {.profile = &outcome.trace});
+    const Statistics statistics = session.statistics();
+    outcome.after = {.nodes = statistics.nodes, .flops = statistics.flops, .traffic = statistics.bytes};
+    outcome.compile_ms = statistics.compile_milliseconds;
     outcome.latencies = {first.milliseconds() - (outcome.compile_ms - before)};
     outcome.first_result_ms = start.milliseconds();
-    time_runs(outcome, arguments.repeat, [&] { return engine.run(inputs); });
+    time_runs(outcome, arguments.repeat, [&] { return session.run_in_order(inputs); });
     if (arguments.profile)
-        profile(engine, inputs, std::max(arguments.repeat, 5), outcome);
+        profile(session, inputs, std::max(arguments.repeat, 5), outcome);
     return outcome;
 }
 
@@ -131,7 +139,7 @@ struct Rates {
 };
 
 /// The share is of whichever limit the kernel is nearer to.
-Rates rates_of(const jit::Trace::Kernel& kernel, const jit::Peak& peak) {
+Rates rates_of(const Profile::Kernel& kernel, const Peak& peak) {
     const double gflops = kernel.flops / kernel.milliseconds / 1e6,
                  gigabytes = kernel.bytes / kernel.milliseconds / 1e6;
     return {gflops, gigabytes, std::max(gflops / peak.gflops, gigabytes / peak.gigabytes_per_second)};
@@ -142,7 +150,7 @@ Json totals(const Summary& summary) {
 }
 
 void print_json(const Outcome& outcome, bool profiled) {
-    const jit::Trace& trace = outcome.trace;
+    const Profile& trace = outcome.trace;
     Json report{{"compile_ms", outcome.compile_ms},
                 {"first_result_ms", outcome.first_result_ms},
                 {"latency_ms", {{"min", outcome.latencies[0]}, {"median", outcome.median()}}},
@@ -152,7 +160,7 @@ void print_json(const Outcome& outcome, bool profiled) {
                 {"interpreted", trace.interpreted}};
     if (profiled) {
         Json kernels = Json::array();
-        for (const jit::Trace::Kernel& kernel : trace.kernels) {
+        for (const Profile::Kernel& kernel : trace.kernels) {
             const Rates rates = rates_of(kernel, outcome.peak);
             kernels.push_back({{"nodes", kernel.operators},
                                {"method", kernel.method},
@@ -169,7 +177,7 @@ void print_json(const Outcome& outcome, bool profiled) {
 
 void print_profile(const Outcome& outcome) {
     std::vector<std::vector<std::string>> rows{{"#", "ms", "GFLOP/s", "GB/s", "of peak", "method", "operators"}};
-    for (const jit::Trace::Kernel& kernel : outcome.trace.kernels) {
+    for (const Profile::Kernel& kernel : outcome.trace.kernels) {
         const Rates rates = rates_of(kernel, outcome.peak);
         rows.push_back({cat(rows.size()), fixed_text(kernel.milliseconds, 3), fixed_text(rates.gflops, 1),
                         fixed_text(rates.gigabytes, 1), fixed_text(100 * rates.share, 0) + "%", kernel.method,
@@ -206,7 +214,7 @@ int run(const Arguments& arguments) {
     for (const ir::Graph::Output& output : model.graph.outputs())
         names.push_back(output.name);
     const Outcome outcome = arguments.engine == "jit" ? run_compiled(std::move(model), inputs, arguments, start)
-                                                      : run_reference(model.graph, inputs, arguments.repeat);
+                                                      : run_reference(std::move(model), inputs, arguments.repeat);
     if (!arguments.outputs.empty())
         write_outputs(outcome.outputs, arguments.outputs);
     if (arguments.json) {

@@ -12,15 +12,17 @@ except ImportError as error:
     raise
 from ._native import version as __version__
 from ._rewriting import Match, match, optimize, view, why
-from ._session import Port, Session
+from ._session import Kernel, Port, Session, Statistics
 
 __all__ = [
     "CompileError",
     "Error",
     "InternalError",
+    "Kernel",
     "Match",
     "Port",
     "Session",
+    "Statistics",
     "Unsupported",
     "__version__",
     "match",

@@ -1,10 +1,9 @@
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-_Memory: TypeAlias = NDArray[np.uint8]
 _Port: TypeAlias = tuple[str, int, list[int] | None, bool]
 
 version: str
@@ -35,9 +34,9 @@ class Shapes:
 class Session:
     def inputs(self) -> list[_Port]: ...
     def outputs(self) -> list[_Port]: ...
-    def run(
-        self, feeds: list[tuple[str, int, tuple[int, ...], _Memory]], /
-    ) -> list[tuple[int, list[int], _Memory]]: ...
+    def run(self, feeds: dict[str, ArrayLike], /) -> list[NDArray[Any]]: ...
+    def profile(self, feeds: dict[str, ArrayLike], /) -> list[tuple[list[str], str, float, float, float]]: ...
+    def statistics(self) -> tuple[int, float, int]: ...
 
 def compile(source: bytes, is_path: bool, /) -> Rules: ...
 def load(source: bytes, is_path: bool, /) -> Model: ...
@@ -71,4 +70,12 @@ def view(
     parameters: dict[str, str],
     /,
 ) -> None: ...
-def open_session(model: Model, threads: int, fusion: str, numerics: str, /) -> Session: ...
+def open_session(
+    model: Model,
+    threads: int,
+    fusion: str,
+    numerics: str,
+    dtypes: dict[int, np.dtype[Any]],
+    convert: Callable[[str, ArrayLike], NDArray[Any]],
+    /,
+) -> Session: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -33,10 +34,39 @@ def _port(name: str, code: int, shape: list[int] | None) -> Port:
     return Port(name, _DTYPES.get(code), None if shape is None else tuple(n if n >= 0 else None for n in shape))
 
 
-class Session:
-    """A model, compiled for each set of input shapes when it is first met.
+@dataclass(frozen=True)
+class Kernel:
+    """One kernel of one run. Its `method` is "interpreted" if it ran on the reference engine."""
 
-    Other Python threads go on while it runs; those that share one session take turns.
+    operators: list[str]
+    method: str
+    flops: float
+    bytes: float
+    milliseconds: float
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """`compilations` stays 1 unless an input needed code of its own."""
+
+    compilations: int
+    compile_milliseconds: float
+    weight_bytes: int
+
+
+def _dense(dtypes: Mapping[str, np.dtype[Any] | None], name: str, value: ArrayLike) -> NDArray[Any]:
+    # Only Python's own lists and numbers take the input's type: an array of another is an error.
+    array = np.asarray(value, None if hasattr(value, "dtype") else dtypes.get(name))
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    if dtype not in _CODES:
+        raise _native.Unsupported(f"input {name!r} has the unsupported element type {array.dtype}")
+    return np.require(array, dtype, "CA").view(_DTYPES[_CODES[dtype]])
+
+
+class Session:
+    """A model, compiled when it is opened, that runs at any size which it leaves open.
+
+    Other Python threads go on while it runs, and several may run it at once.
     """
 
     def __init__(
@@ -49,9 +79,12 @@ class Session:
     ) -> None:
         if not 0 <= threads <= 1024:
             raise _native.Error(f"threads is from 1 to 1024, or 0 for one on each core, not {threads}")
-        self._session = _native.open_session(arguments.load(model), threads, fusion, numerics)
+        dtypes: dict[str, np.dtype[Any] | None] = {}
+        self._session = _native.open_session(
+            arguments.load(model), threads, fusion, numerics, _DTYPES, partial(_dense, dtypes)
+        )
         inputs = self._session.inputs()
-        self._dtypes = {name: _DTYPES.get(code) for name, code, _, _ in inputs}
+        dtypes |= {name: _DTYPES.get(code) for name, code, _, _ in inputs}
         self._inputs = [_port(name, code, shape) for name, code, shape, has_default in inputs if not has_default]
         self._outputs = [_port(name, code, shape) for name, code, shape, _ in self._session.outputs()]
         self._places = {port.name: place for place, port in enumerate(self._outputs)}
@@ -71,15 +104,12 @@ class Session:
             if name not in self._places:
                 listed = ", ".join(map(repr, self._places))
                 raise _native.Error(f"the model has no output {name!r}; its outputs are {listed}")
-        results = self._session.run([self._feed(name, value) for name, value in input_feed.items()])
-        arrays = [memory.view(_DTYPES[code]).reshape(shape) for code, shape, memory in results]
+        arrays = self._session.run(dict(input_feed))
         return [arrays[self._places[name]] for name in output_names] if output_names else arrays
 
-    def _feed(self, name: str, value: ArrayLike) -> tuple[str, int, tuple[int, ...], NDArray[np.uint8]]:
-        # Only Python's own lists and numbers take the input's type: an array of another is an error.
-        array = np.asarray(value, None if hasattr(value, "dtype") else self._dtypes.get(name))
-        if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
-            array = np.array(array, array.dtype.newbyteorder("="), order="C")
-        if array.dtype not in _CODES:
-            raise _native.Unsupported(f"input {name!r} has the unsupported element type {array.dtype}")
-        return name, _CODES[array.dtype], array.shape, array.reshape(-1).view(np.uint8)
+    def profile(self, input_feed: Mapping[str, ArrayLike]) -> list[Kernel]:
+        """Runs the model once, and times each kernel."""
+        return [Kernel(*fields) for fields in self._session.profile(dict(input_feed))]
+
+    def statistics(self) -> Statistics:
+        return Statistics(*self._session.statistics())

@@ -1,15 +1,11 @@
-// Matrix products and direct convolutions, which differ only in their strides.
+// Matrix products and direct convolutions of fixed sizes.
 //
 // The columns are cut into panels and the pixels into tiles. A run's last tile moves back to
 // overlap the one before, so there is one shape of tile, and a second only for a narrow last panel.
 // While a panel of weights is in use, the tiles share out the fetching of the next. A very deep
 // sum is taken in several passes, with the partial sums in the thread's own memory. Where there is
 // much padding, a tile leaves out the taps that meet nothing else.
-#include "codegen/emitter.hpp"
-#include "codegen/tile.hpp"
-#include "codegen/weights.hpp"
-#include "fusion/cost.hpp"
-#include "fusion/schedule.hpp"
+#include "codegen/product.hpp"
 
 #include <algorithm>
 
@@ -17,42 +13,28 @@ namespace reweave::codegen {
 namespace {
 
 using fusion::ceil_div;
-using fusion::Kind;
 
-class ContractionGenerator {
+class ContractionGenerator : ProductGenerator {
   public:
     explicit ContractionGenerator(Emitter& emitter)
-        : e_(emitter), b_(emitter.builder), anchor_(emitter.program[emitter.stage.anchor]),
-          weights_(emitter.program[anchor_.operands[1]].shape), runs_(fusion::pixel_runs(emitter.plan, emitter.stage)),
-          rows_(emitter.stage.tile.rows), panel_(emitter.stage.tile.vectors * emitter.width), columns_(weights_.back()),
-          groups_(anchor_.columns() / columns_), pixels_(anchor_.size() / anchor_.columns()),
-          packed_(emitter.plan.has_weights(emitter.stage)), weight_strides_(emitter.stage.operands[1].strides),
-          panel_stride_(panel_) {
-        if (packed_) {
-            const Packing packing = packing_of(emitter.plan, emitter.stage);
-            weight_strides_ = packing.strides;
-            panel_stride_ = packing.panel_size();
-            for (std::size_t axis = 0; anchor_.kind == Kind::matmul && axis + 2 < weights_.size(); ++axis)
-                runs_.weight_steps[axis] = weight_strides_[axis];
-        }
-        find_depths();
+        : ProductGenerator(emitter), columns_(group_columns_.value()), length_(runs_.length.value()),
+          line_pixels_(pixels_per_line_.value()) {
+        for (const Depth& depth : depths_)
+            steps_ *= *depth.count.number();
+        steps_ *= passes_;
     }
 
     void run() {
         if (groups_ > 1) {
-            b_.loop(b_.div(Builder::parameter(2), columns_), b_.div(Builder::parameter(3), columns_), 1,
-                    [&](const Value& group) {
-                        group_ = e_.variable(group, groups_);
-                        emit_block(Builder::integer(0), Builder::integer(columns_));
-                    });
+            for_groups([&] { emit_block(IrWriter::integer(0), IrWriter::integer(columns_)); });
         } else if (passes_ > 1) {
             partial_sums_ = e_.scratch(4 * ceil_div(e_.stage.columns, panel_) * most_tiles() * rows_ * panel_);
-            b_.loop(Builder::integer(0), Builder::integer(passes_), 1, [&](const Value& pass) {
+            b_.loop(IrWriter::integer(0), IrWriter::integer(passes_), 1, [&](const Value& pass) {
                 pass_ = e_.variable(pass, passes_);
-                emit_block(Builder::parameter(2), Builder::parameter(3));
+                emit_block(IrWriter::parameter(2), IrWriter::parameter(3));
             });
         } else {
-            emit_block(Builder::parameter(2), Builder::parameter(3));
+            emit_block(IrWriter::parameter(2), IrWriter::parameter(3));
         }
     }
 
@@ -61,46 +43,22 @@ class ContractionGenerator {
         Index number;
         Int columns;
     };
-    /// The first row of a tile, and how many tiles came before it in this call.
-    struct Place {
-        Coordinates outer;
-        Value first, ordinal;
-    };
-
-    void find_depths() {
-        const Dims& strides = e_.stage.operands[0].strides;
-        const fusion::Window& window = anchor_.window;
-        const std::size_t depth_axis = weights_.size() - 2;
-        for (std::size_t axis = 0; axis < window.kernel.size(); ++axis)
-            depths_.push_back({window.kernel[axis], window.dilations[axis] * strides[axis + 1],
-                               fusion::product(std::span(window.kernel).subspan(axis + 1)) * weight_strides_[1]});
-        depths_.push_back({weights_[depth_axis], strides.back(), weight_strides_[depth_axis]});
-        for (const Depth& depth : depths_)
-            steps_ *= depth.count;
-        passes_ = fusion::depth_passes(e_.plan, e_.stage);
-        if (passes_ > 1) {
-            Depth& outermost =
-                *std::find_if(depths_.begin(), depths_.end(), [](const Depth& depth) { return depth.count > 1; });
-            pass_axis_ = &outermost - depths_.data();
-            outermost.count /= passes_;
-            pass_step_ = {passes_, outermost.count * outermost.left, outermost.count * outermost.right};
-        }
-    }
 
     /// Whether the tiles at the edges have enough taps in the padding of a spatial axis to be worth a test.
     [[nodiscard]] bool skips_taps(std::size_t axis) const {
         const fusion::Window& window = anchor_.window;
         const bool is_last = axis + 1 == window.kernel.size();
-        if (window.data_begin.empty() || runs_.axis < axis + (is_last ? 1 : 2) || depths_.back().count < 16)
+        if (window.data_begin.empty() || runs_.axis < axis + (is_last ? 1 : 2) || *depths_.back().count.number() < 16)
             return false;
-        const Int outputs = anchor_.shape[axis + 1], span = is_last ? rows_ : 1;
+        const Int outputs = anchor_.shape[axis + 1].value(), span = is_last ? rows_ : 1;
         const Int tiles = ceil_div(outputs, span);
         Int idle = 0;
         for (Int tap = 0; tap < window.kernel[axis]; ++tap) {
             for (Int tile = 0; tile < tiles; ++tile) {
                 const Int at =
                     std::min(tile * span, outputs - span) * window.strides[axis] + tap * window.dilations[axis];
-                if (at + (span - 1) * window.strides[axis] < window.data_begin[axis] || at >= window.data_end[axis])
+                if (at + (span - 1) * window.strides[axis] < window.data_begin[axis].value() ||
+                    at >= window.data_end[axis].value())
                     ++idle;
             }
         }
@@ -117,25 +75,22 @@ class ContractionGenerator {
             const bool is_last = axis + 1 == window.kernel.size(), in_passes = passes_ > 1 && axis == pass_axis_;
             const Int stride = window.strides[axis], dilation = window.dilations[axis];
             Depth& depth = depths[axis];
+            const Int count = *depth.count.number();
             Value at = b_.mul(is_last ? place.first : e_.value(place.outer[axis + 1]), stride);
             if (in_passes)
-                at = b_.add(at, e_.value(pass_ * (depth.count * dilation)));
+                at = b_.add(at, e_.value(pass_ * (count * dilation)));
             const Int lead = is_last ? (rows_ - 1) * stride : 0;
-            depth.begin =
-                e_.taps_below(at, dilation, in_passes ? depth.count : depth.count - 1, window.data_begin[axis] - lead);
-            depth.end = e_.taps_below(at, dilation, depth.count, window.data_end[axis]);
+            depth.begin = e_.taps_below(at, dilation, in_passes ? count : count - 1, window.data_begin[axis] - lead);
+            depth.end = e_.taps_below(at, dilation, count, window.data_end[axis]);
             if (in_passes)
                 has_taps = b_.compare("slt", depth.begin, depth.end);
         }
         return has_taps;
     }
 
-    [[nodiscard]] Int band_pixels() const { return e_.stage.band * (pixels_ / e_.stage.lines); }
+    [[nodiscard]] Int band_pixels() const { return e_.stage.band * line_pixels_; }
     /// In one call, which may begin and end within runs.
-    [[nodiscard]] Int most_tiles() const { return band_pixels() / rows_ + band_pixels() / runs_.length + 2; }
-
-    /// Weights that stay in the cache let the tiles go outside, where memory is read in order.
-    [[nodiscard]] bool weights_stay() const { return 4 * steps_ * columns_ <= e_.plan.options.machine.l2 / 8; }
+    [[nodiscard]] Int most_tiles() const { return band_pixels() / rows_ + band_pixels() / length_ + 2; }
 
     void emit_block(const Value& begin, const Value& end) {
         if (weights_stay())
@@ -156,63 +111,39 @@ class ContractionGenerator {
             });
         }
         if (columns_ % panel_ != 0)
-            b_.when(b_.compare("eq", end, Builder::integer(columns_)), [&] { body({whole, columns_ % panel_}); });
+            b_.when(b_.compare("eq", end, IrWriter::integer(columns_)), [&] { body({whole, columns_ % panel_}); });
     }
 
     void for_tiles(const std::function<void(const Place&)>& body) {
-        const Int length = runs_.length;
-        const Value begin = b_.mul(Builder::parameter(0), pixels_ / e_.stage.lines);
-        const Value end = b_.mul(Builder::parameter(1), pixels_ / e_.stage.lines);
-        const Value zero = Builder::integer(0);
-        const auto each_run = [&](const Value& run, const Values& before) {
-            const Coordinates outer =
-                e_.unflatten(e_.variable(run, pixels_ / length), std::span(anchor_.shape).first(runs_.axis));
-            const Value start = b_.mul(run, length);
-            const Value stop = b_.min(b_.sub(end, start), Builder::integer(length));
-            return b_.loop(b_.max(b_.sub(begin, start), zero), stop, rows_, before,
-                           [&](const Value& row, const Values& count) {
-                               body({outer, b_.min(row, b_.add(stop, -rows_)), count[0]});
-                               return Values{b_.add(count[0], 1)};
-                           });
-        };
-        b_.loop(b_.div(begin, length), b_.div(b_.add(end, length - 1), length), 1, {zero}, each_run);
-    }
-
-    Coordinates coordinates(const Place& place, const Index& row, const Index& column) {
-        Coordinates at = place.outer;
-        const auto within = std::span(anchor_.shape).subspan(runs_.axis, anchor_.shape.size() - 1 - runs_.axis);
-        for (Index& index : e_.unflatten(row, within))
-            at.push_back(std::move(index));
-        at.push_back(group_ * columns_ + column);
-        return at;
-    }
-
-    void for_rows(const Place& place, const std::function<void(const Value& number, const Index& row)>& body) {
-        b_.loop(Builder::integer(0), Builder::integer(rows_), 1,
-                [&](const Value& number) { body(number, e_.variable(b_.add(place.first, number), runs_.length)); });
+        for_runs([&](const Coordinates& outer, const Value& begin, const Value& stop, const Values& before) {
+            return b_.loop(begin, stop, rows_, before, [&](const Value& row, const Values& count) {
+                body({outer, b_.min(row, b_.add(stop, -rows_)), count[0]});
+                return Values{b_.add(count[0], 1)};
+            });
+        });
     }
 
     void fetch_ahead(TileProduct& product, const Place& place, const Panel& panel) {
         const Int pixels = band_pixels(), size = panel_stride_ / passes_;
-        const Int run = std::min(pixels, runs_.length);
+        const Int run = std::min(pixels, length_);
         const Int tiles = ceil_div(pixels, run) * ceil_div(run, rows_);
-        product.ahead_rate = static_cast<double>(panel_) / static_cast<double>(tiles);
+        product.ahead_rate = static_cast<double>(packed_row_) / static_cast<double>(tiles);
         // A panel that is used once, or would crowd the cache, is fetched just before its use.
         if (tiles == 1 || 4 * size > e_.plan.options.machine.l2 / 3) {
             product.ahead_rate = tiles == 1 ? product.ahead_rate : 0;
             product.ahead = b_.offset(product.right, 1024);
             return;
         }
-        Value next = Builder::integer(panel_stride_);
+        Value next = IrWriter::integer(panel_stride_);
         if (passes_ > 1) // the last panel is followed by the first one's next pass
-            next = b_.select(b_.compare("slt", e_.value((panel.number + 1) * panel_), Builder::parameter(3)), next,
+            next = b_.select(b_.compare("slt", e_.value((panel.number + 1) * panel_), IrWriter::parameter(3)), next,
                              b_.add(b_.mul(panels_before(panel), -panel_stride_), size));
         product.ahead = b_.offset(product.right, b_.add(b_.mul(place.ordinal, size / tiles), next));
     }
 
     /// In this call.
     Value panels_before(const Panel& panel) {
-        return b_.sub(e_.value(panel.number), b_.div(Builder::parameter(2), panel_));
+        return b_.sub(e_.value(panel.number), b_.div(IrWriter::parameter(2), panel_));
     }
 
     /// Adds one pass to a tile's partial sums, and gives them to `finish` after the last.
@@ -220,21 +151,21 @@ class ContractionGenerator {
                    const std::function<void(const Values&)>& finish) {
         const Value tile = b_.add(b_.mul(panels_before(panel), most_tiles()), place.ordinal);
         const Value held = b_.offset(partial_sums_, b_.mul(tile, rows_ * panel_));
-        const Value pass = e_.value(pass_), last = Builder::integer(passes_ - 1);
+        const Value pass = e_.value(pass_), last = IrWriter::integer(passes_ - 1);
         const Int count = rows_ * static_cast<Int>(product.vectors.size());
         const auto keep = [&](const Values& sums) {
             for (Int i = 0; i < count; ++i)
                 b_.store(sums[i], b_.offset(held, i * e_.width));
         };
-        b_.when(b_.compare("eq", pass, Builder::integer(0)),
-                [&] { keep(Values(count, b_.splat(Builder::real(0), e_.width))); });
+        b_.when(b_.compare("eq", pass, IrWriter::integer(0)),
+                [&] { keep(Values(count, b_.splat(IrWriter::real(0), e_.width))); });
         const auto kept = [&] {
             Values sums;
             for (Int i = 0; i < count; ++i)
                 sums.push_back(b_.load(b_.offset(held, i * e_.width), {DType::f32, e_.width}));
             return sums;
         };
-        b_.when(has_taps ? has_taps : Builder::integer(1, DType::boolean), [&] {
+        b_.when(has_taps ? has_taps : IrWriter::integer(1, DType::boolean), [&] {
             product.initial = kept();
             keep(multiply_tile(b_, std::move(product)));
         });
@@ -242,18 +173,10 @@ class ContractionGenerator {
     }
 
     void emit_tile(const Place& place, const Panel& panel) {
-        const Index first = e_.variable(place.first, runs_.length - rows_ + 1);
-        const Index left = fusion::dot(place.outer, runs_.input_steps) + first * runs_.stride +
-                           pass_ * pass_step_.left + group_ * (depths_.back().count * depths_.back().left);
-        const Index right = fusion::dot(place.outer, runs_.weight_steps) + panel.number * panel_stride_ +
-                            pass_ * pass_step_.right + group_ * weight_strides_[0];
+        const Index first = e_.variable(place.first, length_ - rows_ + 1);
         const Dims vectors = vectors_of(panel.columns, e_.width);
-        TileProduct product{b_.offset(e_.operand(0), e_.value(left)),
-                            b_.offset(packed_ ? b_.argument(weights_slot) : e_.operand(1), e_.value(right)),
-                            rows_,
-                            runs_.stride,
-                            packed_ ? Dims(vectors.size(), e_.width) : vectors,
-                            depths_};
+        TileProduct product =
+            tile_product(place, first, panel.number, packed_ ? Dims(vectors.size(), e_.width) : vectors);
         const Value has_taps = narrow_taps(product.depths, place);
         if (packed_ && !weights_stay())
             fetch_ahead(product, place, panel);
@@ -263,12 +186,7 @@ class ContractionGenerator {
             emit_pass(std::move(product), has_taps, place, panel, finish);
             return;
         }
-        if (anchor_.bytes() > e_.plan.options.machine.l2 / 8) {
-            for_rows(place, [&](const Value&, const Index& row) {
-                for (Int offset = 0; offset < panel.columns; offset += 16)
-                    e_.anticipate(coordinates(place, row, column + offset));
-            });
-        }
+        anticipate(place, IrWriter::integer(rows_), column, panel.columns);
         finish(multiply_tile(b_, std::move(product)));
     }
 
@@ -288,28 +206,16 @@ class ContractionGenerator {
         const Value held = b_.stack(rows_ * count * e_.width);
         for (Int i = 0; i < rows_ * count; ++i)
             b_.store(sums[i], b_.offset(held, i * e_.width));
-        for_rows(place, [&](const Value& number, const Index& row) {
+        for_rows(place, IrWriter::integer(rows_), [&](const Value& number, const Index& row) {
             const Value start = b_.offset(held, b_.mul(number, count * e_.width));
             for (Int vector = 0; vector < count; ++vector)
                 finish(b_.load(b_.offset(start, vector * e_.width), sums[vector].type), row, vector);
         });
     }
 
-    Emitter& e_;
-    Builder& b_;
-    const fusion::Primitive& anchor_;
-    const Dims& weights_;
-    fusion::Runs runs_;
-    /// `columns_` are those of one group.
-    Int rows_, panel_, columns_, groups_, pixels_;
-    bool packed_;
-    Dims weight_strides_;
-    Int panel_stride_;
-    std::vector<Depth> depths_;
-    Int steps_ = 1, passes_ = 1;
-    Depth pass_step_{};
-    std::size_t pass_axis_ = 0;
-    Index group_, pass_;
+    /// Of one group, of one run, and of one line.
+    Int columns_, length_, line_pixels_;
+    Int steps_ = 1;
     Value partial_sums_;
 };
 

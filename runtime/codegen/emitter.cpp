@@ -3,6 +3,7 @@
 #include "codegen/scalars.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace reweave::codegen {
 namespace {
@@ -11,13 +12,8 @@ using fusion::Kind;
 using fusion::Primitive;
 using fusion::Scalar;
 
-/// A `bool` is a byte in memory, and a bit in a register.
-DType stored_type(DType type) {
-    return type == DType::boolean ? DType::u8 : type;
-}
-
 /// `at` for an operand that is broadcast.
-Coordinates narrowed(Coordinates at, const Dims& shape) {
+Coordinates narrowed(Coordinates at, const Sizes& shape) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis)
         if (shape[axis] == 1)
             at[axis] = 0;
@@ -35,7 +31,7 @@ StageCode Emitter::take() {
     return std::move(code_);
 }
 
-Index Emitter::variable(const Value& value, Int count) {
+Index Emitter::variable(const Value& value, const Size& count) {
     Index index = space_.variable(count);
     if (!index.terms.empty())
         variables_[index.terms[0].atom] = value;
@@ -44,73 +40,120 @@ Index Emitter::variable(const Value& value, Int count) {
 
 Index Emitter::lane(Int lanes) {
     if (!lanes_.contains(lanes))
-        lanes_[lanes] = variable(Builder::ramp({DType::i64, lanes}, 1), lanes);
+        lanes_[lanes] = variable(IrWriter::ramp({DType::i64, lanes}, 1), lanes);
     return lanes_[lanes];
 }
 
-Int Emitter::lanes_of(const Index& index) const {
+Int Emitter::lanes_of(const Index& index) {
     Int lanes = 1;
     for (const Index::Term& term : index.terms) {
-        const auto& atom = space_[term.atom];
-        lanes = std::max(lanes, atom.divisor == 0 ? variables_.at(term.atom).type.lanes : lanes_of(atom.dividend));
+        if (!atom_lanes_.contains(term.atom)) {
+            const auto found = variables_.find(term.atom);
+            const Int own = found != variables_.end() ? found->second.type.lanes : lanes_of(space_[term.atom].dividend);
+            atom_lanes_[term.atom] = own;
+        }
+        lanes = std::max(lanes, atom_lanes_[term.atom]);
     }
     return lanes;
 }
 
-Int Emitter::lanes_of(const Coordinates& at) const {
+Int Emitter::lanes_of(const Coordinates& at) {
     Int lanes = 1;
     for (const Index& index : at)
         lanes = std::max(lanes, lanes_of(index));
     return lanes;
 }
 
-Value Emitter::atom_value(std::uint32_t atom) {
-    const auto& definition = space_[atom];
-    if (definition.divisor == 0)
-        return variables_.at(atom);
-    const Value dividend = value(definition.dividend);
-    if (dividend.type.lanes == 1 || space_.bounds(definition.dividend).high > 0x7FFFFFFF)
-        return builder.div(dividend, definition.divisor);
+bool Emitter::is_within(const Index& index, unsigned bits) const {
+    return space_.is_at_least(index, 1 - (Int{1} << bits)) && space_.is_below(index, Int{1} << bits);
+}
+
+Value Emitter::number(std::size_t place) {
+    const Value numbers = builder.argument(numbers_slot);
+    return builder.constant(builder.offset(numbers, IrWriter::integer(static_cast<Int>(place)), DType::i64),
+                            {DType::i64});
+}
+
+Value Emitter::size(const Size& size) {
+    if (size.is_known())
+        return IrWriter::integer(size.value());
+    auto found = std::ranges::find(code_.sizes, size);
+    if (found == code_.sizes.end())
+        found = code_.sizes.insert(found, size);
+    return number(first_size_number + (found - code_.sizes.begin()));
+}
+
+Value Emitter::quotient(const fusion::IndexSpace::Atom& atom, const Value& dividend) {
+    const Value divisor = size(atom.divisor);
+    if (!space_.is_at_least(atom.dividend, 0)) { // floor(x / d) is ~(~x / d) for a negative x
+        const Value sign = builder.binary("ashr", dividend, IrWriter::integer(63));
+        return builder.binary("xor", builder.div(builder.binary("xor", dividend, sign), divisor), sign);
+    }
+    if (dividend.type.lanes == 1 || !is_within(atom.dividend, 31) || !is_within(atom.divisor, 31))
+        return builder.div(dividend, divisor);
     // Vector units can multiply by the reciprocal only in 32 bits.
-    const Value narrow = builder.convert("trunc", dividend, DType::u32);
-    return builder.convert("zext", builder.binary("udiv", narrow, Builder::integer(definition.divisor, DType::u32)),
-                           DType::i64);
+    const Value narrow =
+        builder.div(builder.convert("trunc", dividend, DType::u32), builder.convert("trunc", divisor, DType::u32));
+    return builder.convert("zext", narrow, DType::i64);
+}
+
+Value Emitter::atom_value(std::uint32_t number, AtomValues& known) {
+    using AtomKind = fusion::IndexSpace::Atom::Kind;
+    const auto& atom = space_[number];
+    if (atom.kind == AtomKind::variable)
+        return variables_.at(number);
+    if (const auto found = known.find(number); found != known.end())
+        return found->second;
+    const Value dividend = value(atom.dividend, known);
+    Value result = quotient(atom, dividend);
+    if (atom.kind == AtomKind::remainder)
+        result = builder.sub(dividend, builder.mul(result, size(atom.divisor)));
+    return known[number] = result;
 }
 
 Value Emitter::value(const Index& index) {
+    AtomValues known;
+    return value(index, known);
+}
+
+Value Emitter::value(const Index& index, AtomValues& known) {
     Values terms;
-    for (const Index::Term& term : index.terms)
-        terms.push_back(builder.mul(atom_value(term.atom), term.scale));
-    if (terms.empty())
-        return Builder::integer(index.constant);
+    for (const Index::Term& term : index.terms) {
+        const Value atom = atom_value(term.atom, known);
+        terms.push_back(builder.mul(atom, size(term.scale)));
+    }
     // Outer terms first, so that their sums leave the inner loops.
     std::stable_sort(terms.begin(), terms.end(), [](const Value& a, const Value& b) {
         return std::pair(a.type.lanes, a.depth) < std::pair(b.type.lanes, b.depth);
     });
-    Value sum = builder.add(terms[0], index.constant);
-    for (std::size_t i = 1; i < terms.size(); ++i)
-        sum = builder.add(sum, terms[i]);
+    Value sum = size(index.constant);
+    for (const Value& term : terms)
+        sum = builder.add(term, sum);
     return sum;
 }
 
-void Emitter::for_vectors(const Value& begin, const Value& end, Int count, const VectorBody& body) {
-    if (count >= width) {
-        const Value first = builder.div(begin, width), last = builder.div(end, width);
-        builder.when(builder.compare("slt", first, last), [&] {
-            builder.loop(first, last, 1,
-                         [&](const Value& vector) { body(variable(vector, count / width) * width, width); });
-        });
+void Emitter::for_vectors(const Value& begin, const Value& end, const Size& count, const VectorBody& body, Int lanes) {
+    lanes = lanes > 0 ? lanes : width;
+    const Size vectors = floor_div(count, lanes);
+    const Value last = builder.div(end, lanes);
+    if (vectors != 0)
+        builder.each(builder.div(begin, lanes), last, 1,
+                     [&](const Value& vector) { body(variable(vector, vectors) * lanes, lanes); });
+    if (exact_div(count, lanes))
+        return;
+    if (!count.is_known()) {
+        builder.each(builder.max(begin, builder.mul(last, lanes)), end, 1,
+                     [&](const Value& element) { body(variable(element, count), 1); });
+        return;
     }
-    if (count % width != 0) {
-        const Value reaches = builder.compare("eq", end, Builder::integer(count));
-        builder.when(builder.binary("and", reaches, builder.compare("slt", begin, end)),
-                     [&] { body(count - count % width, count % width); });
-    }
+    builder.when(builder.compare("eq", end, size(count)), [&] {
+        builder.when(builder.less(begin, end), [&] { body(vectors * lanes, count.value() % lanes); });
+    });
 }
 
-Value Emitter::taps_below(const Value& origin, Int dilation, Int count, Int limit) {
-    const Value distance = builder.max(builder.sub(Builder::integer(limit), origin), Builder::integer(0));
-    return builder.min(builder.div(builder.add(distance, dilation - 1), dilation), Builder::integer(count));
+Value Emitter::taps_below(const Value& origin, Int dilation, Int count, const Size& limit) {
+    const Value distance = builder.max(builder.sub(size(limit), origin), IrWriter::integer(0));
+    return builder.min(builder.div(builder.add(distance, dilation - 1), dilation), IrWriter::integer(count));
 }
 
 Value Emitter::base(TensorId id) {
@@ -122,46 +165,52 @@ Value Emitter::base(TensorId id) {
 
 Value Emitter::operand(std::size_t slot) {
     const fusion::Layout& view = stage.operands[slot];
-    return builder.offset(base(view.home), Builder::integer(view.offset));
+    return builder.offset(base(view.home), size(view.offset));
 }
 
-Value Emitter::scratch(Int bytes) {
-    const Int start = code_.scratch_bytes;
-    code_.scratch_bytes += fusion::round_up(bytes, 64);
-    return builder.offset(builder.argument(scratch_slot), Builder::integer(start), DType::u8);
+Value Emitter::scratch(const Size& bytes) {
+    const Size start = std::exchange(code_.scratch_bytes, code_.scratch_bytes + fusion::ceil_div(bytes, 64) * 64);
+    return builder.offset(builder.argument(scratch_slot), size(start), DType::u8);
+}
+
+Value Emitter::scratch_by_lines(const Size& bytes) {
+    code_.scratch_per_line = bytes;
+    return scratch(0);
 }
 
 Value Emitter::address(TensorId id, const Value& start, const Coordinates& at) {
     const DType element = stored_type(program[id].dtype);
-    const Index flat = fusion::dot(at, plan.layouts[id].strides);
+    const Index flat = dot(at, plan.layouts[id].strides);
     Index same, varying;
     for (const Index::Term& term : flat.terms) {
         Index single;
         single.terms = {term};
         (lanes_of(single) > 1 ? varying : same).terms.push_back(term);
     }
-    Value first = builder.offset(same.terms.empty() ? start : builder.offset(start, value(same), element),
-                                 flat.constant, element);
+    const Int displacement = flat.constant.is_known() ? flat.constant.value() : 0;
+    same.constant = flat.constant - displacement;
+    Value first =
+        builder.offset(same == 0 ? start : builder.offset(start, value(same), element), displacement, element);
     const Int lanes = lanes_of(varying);
     if (lanes == 1 || varying == lane(lanes))
         return first;
     ++scattered_;
-    const auto [low, high] = space_.bounds(varying);
     const Value offsets = value(varying);
-    const bool is_near = low > -(Int{1} << 28) && high < (Int{1} << 28);
+    const bool is_near = is_within(varying, 28);
     return builder.offset(first, is_near ? builder.convert("trunc", offsets, DType::i32) : offsets, element);
 }
 
 Value Emitter::load(TensorId id, const Coordinates& at) {
     const Primitive& tensor = program[id];
-    if (tensor.kind == Kind::constant && tensor.size() == 1)
-        return is_float(tensor.dtype) ? Builder::real(tensor.constant.double_at(0), tensor.dtype)
-                                      : Builder::integer(tensor.constant.int_at(0), tensor.dtype);
+    if (tensor.kind == Kind::constant && tensor.size == 1)
+        return is_float(tensor.dtype) ? IrWriter::real(tensor.constant.double_at(0), tensor.dtype)
+                                      : IrWriter::integer(tensor.constant.int_at(0), tensor.dtype);
     Value pointer = address(id, base(id), at);
-    Type type{stored_type(tensor.dtype), lanes_of(fusion::dot(at, plan.layouts[id].strides))};
+    Type type{stored_type(tensor.dtype), lanes_of(dot(at, plan.layouts[id].strides))};
     bool inside = true;
     for (std::size_t axis = 0; mask_ && axis < at.size(); ++axis)
-        inside = inside && space_.bounds(at[axis]).low >= 0 && space_.bounds(at[axis]).high < tensor.shape[axis];
+        inside = inside && ir::is_at_most(1, tensor.shape[axis]) && space_.is_at_least(at[axis], 0) &&
+                 space_.is_below(at[axis], tensor.shape[axis]);
     if (!inside && type.lanes == 1) {
         type.lanes = mask_.type.lanes;
         pointer = builder.splat(pointer, type.lanes);
@@ -173,7 +222,7 @@ Value Emitter::load(TensorId id, const Coordinates& at) {
 
 void Emitter::store(const Value& result, const Coordinates& at) {
     const DType type = program[stage.root].dtype;
-    const Int lanes = lanes_of(fusion::dot(at, plan.layouts[stage.root].strides));
+    const Int lanes = lanes_of(dot(at, plan.layouts[stage.root].strides));
     builder.store(builder.splat(cast(builder, result, type, stored_type(type)), lanes),
                   address(stage.root, builder.argument(output_slot), at));
 }
@@ -198,7 +247,8 @@ Value Emitter::compute(TensorId id, const Coordinates& at) {
     case Kind::map: return map(id, at);
     case Kind::pad: return pad(id, at);
     case Kind::concat: return concat(id, at, 0, primitive.operands.size(), 0);
-    case Kind::gather: return gather(id, at);
+    case Kind::gather: return evaluate(primitive.operands[0], indexed(id, 1, at));
+    case Kind::iota: return value(at[primitive.axis]);
     default: return evaluate(primitive.operands[0], space_.source(program, id, at));
     }
 }
@@ -218,7 +268,7 @@ Value Emitter::map(TensorId id, const Coordinates& at) {
     if (function == Scalar::cast)
         return cast(builder, operands[0], type, primitive.dtype);
     if (!is_float(type) && (function == Scalar::div || function == Scalar::mod || function == Scalar::rem))
-        check(builder.compare("eq", operands[1], Builder::integer(0, type)), id, "integer division by zero");
+        check(builder.compare("eq", operands[1], IrWriter::integer(0, type)), id, "integer division by zero");
     return apply(builder, function, type, operands);
 }
 
@@ -240,20 +290,21 @@ Value Emitter::choose(const Value& condition, Type type, const std::function<Val
     }
     const Value first = side(yes, condition);
     return builder.select(condition, first,
-                          side(no, builder.binary("xor", condition, Builder::integer(1, DType::boolean))));
+                          side(no, builder.binary("xor", condition, IrWriter::integer(1, DType::boolean))));
 }
 
 Value Emitter::pad(TensorId id, const Coordinates& at) {
     const Primitive& primitive = program[id];
-    const Dims& shape = program[primitive.operands[0]].shape;
+    const Sizes& shape = program[primitive.operands[0]].shape;
     Coordinates inner = at;
     // Tests that are the same for all lanes become a branch, and the others a mask.
     Value same, varying;
     for (std::size_t axis = 0; axis < at.size(); ++axis) {
         inner[axis] = at[axis] - primitive.starts[axis];
-        if (primitive.starts[axis] <= 0 && primitive.shape[axis] - primitive.starts[axis] <= shape[axis])
+        if (ir::is_at_most(primitive.starts[axis], 0) &&
+            ir::is_at_most(primitive.shape[axis] - primitive.starts[axis], shape[axis]))
             continue;
-        const Value inside = builder.compare("ult", value(inner[axis]), Builder::integer(shape[axis]));
+        const Value inside = builder.compare("ult", value(inner[axis]), size(shape[axis]));
         Value& all = inside.type.lanes == 1 ? same : varying;
         all = all ? builder.binary("and", all, inside) : inside;
     }
@@ -265,7 +316,7 @@ Value Emitter::pad(TensorId id, const Coordinates& at) {
 }
 
 // A binary search among the pieces [first, last), the first of which begins at `start`.
-Value Emitter::concat(TensorId id, const Coordinates& at, std::size_t first, std::size_t last, Int start) {
+Value Emitter::concat(TensorId id, const Coordinates& at, std::size_t first, std::size_t last, const Size& start) {
     const Primitive& primitive = program[id];
     const Index& position = at[primitive.axis];
     if (last - first == 1) {
@@ -274,25 +325,25 @@ Value Emitter::concat(TensorId id, const Coordinates& at, std::size_t first, std
         return evaluate(primitive.operands[first], inner);
     }
     const std::size_t middle = (first + last) / 2;
-    Int boundary = start;
+    Size boundary = start;
     for (std::size_t piece = first; piece < middle; ++piece)
-        boundary += program[primitive.operands[piece]].shape[primitive.axis];
+        boundary = boundary + program[primitive.operands[piece]].shape[primitive.axis];
     const auto before = [&] { return concat(id, at, first, middle, start); };
     const auto after = [&] { return concat(id, at, middle, last, boundary); };
-    const Index side = space_.divide(position, boundary); // loses the lanes if no vector straddles it
-    const auto [low, high] = space_.bounds(side);
-    if (high <= 0 || low > 0)
-        return high <= 0 ? before() : after();
-    const Value is_before = lanes_of(side) == 1 ? builder.compare("sle", value(side), Builder::integer(0))
-                                                : builder.compare("slt", value(position), Builder::integer(boundary));
+    if (space_.is_below(position, boundary) || space_.is_at_least(position, boundary))
+        return space_.is_below(position, boundary) ? before() : after();
+    // The quotient loses the lanes if no vector straddles the boundary.
+    const Index side = boundary.is_known() ? space_.divide(position, boundary).quotient : position;
+    const Value is_before = boundary.is_known() && lanes_of(side) == 1 ? builder.less(value(side), IrWriter::integer(1))
+                                                                       : builder.less(value(position), size(boundary));
     return choose(is_before, {primitive.dtype, lanes_of(at)}, before, after);
 }
 
-Value Emitter::gather(TensorId id, const Coordinates& at) {
+Coordinates Emitter::indexed(TensorId id, std::size_t first, const Coordinates& at) {
     const Primitive& primitive = program[id];
-    const Dims& shape = program[primitive.operands[0]].shape;
+    const Sizes& shape = program[primitive.operands[0]].shape;
     Coordinates inner;
-    std::size_t next = 1;
+    std::size_t next = first;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         if (primitive.axes[axis] >= 0) {
             inner.push_back(at[primitive.axes[axis]]);
@@ -301,15 +352,15 @@ Value Emitter::gather(TensorId id, const Coordinates& at) {
         const Primitive& indices = program[primitive.operands[next]];
         const Value given =
             cast(builder, evaluate(primitive.operands[next++], narrowed(at, indices.shape)), indices.dtype, DType::i64);
-        const Value zero = Builder::integer(0);
+        const Value zero = IrWriter::integer(0);
         const Value wrapped =
-            builder.select(builder.compare("slt", given, zero), builder.add(given, shape[axis]), given);
-        const Value outside = builder.compare("uge", wrapped, Builder::integer(shape[axis]));
+            builder.select(builder.compare("slt", given, zero), builder.add(given, size(shape[axis])), given);
+        const Value outside = builder.compare("uge", wrapped, size(shape[axis]));
         check(outside, id, "an index is out of range");
         // The load may be lifted above the check.
         inner.push_back(variable(builder.select(outside, zero, wrapped), shape[axis]));
     }
-    return evaluate(primitive.operands[0], inner);
+    return inner;
 }
 
 Coordinates Emitter::advance(TensorId next, const std::map<TensorId, Coordinates>& places) {
@@ -318,7 +369,7 @@ Coordinates Emitter::advance(TensorId next, const std::map<TensorId, Coordinates
                                         [&](TensorId operand) { return places.contains(operand); });
     const Coordinates& at = places.at(from);
     if (primitive.kind == Kind::reshape)
-        return space_.unflatten(fusion::dot(at, fusion::dense_strides(program[from].shape)), primitive.shape);
+        return space_.unflatten(dot(at, fusion::dense_strides(program[from].shape)), primitive.shape);
     Coordinates moved = at;
     for (std::size_t axis = 0; primitive.kind == Kind::transpose && axis < at.size(); ++axis)
         moved[axis] = at[primitive.axes[axis]];
@@ -343,27 +394,11 @@ void Emitter::anticipate(const Coordinates& at) {
     for (const TensorId id : stage.epilogue) {
         Coordinates here = advance(id, places);
         for (const TensorId operand : program[id].operands)
-            if (plan.stored[operand] && program[operand].shape == program[id].shape && program[id].size() > 1)
+            if (plan.stored[operand] && program[operand].shape == program[id].shape && program[id].size != 1)
                 builder.prefetch(address(operand, base(operand), here));
         places[id] = std::move(here);
     }
     builder.prefetch(address(stage.root, builder.argument(output_slot), places[stage.root]));
-}
-
-StageCode generate(const fusion::Plan& plan, const fusion::Stage& stage, bool banded) {
-    Emitter emitter(plan, stage);
-    if (stage.anchor == fusion::no_tensor) {
-        generate_loop(emitter, banded);
-        return emitter.take();
-    }
-    const Primitive& anchor = plan.program[stage.anchor];
-    switch (anchor.kind) {
-    case Kind::reduce: generate_reduction(emitter); break;
-    case Kind::normalize: generate_normalization(emitter); break;
-    case Kind::window: generate_window(emitter); break;
-    default: (anchor.window.tile.empty() ? generate_contraction : generate_winograd)(emitter);
-    }
-    return emitter.take();
 }
 
 } // namespace reweave::codegen

@@ -5,8 +5,8 @@
 // gather. The generators of the anchors bring the loops, and call `pull` and `finish` within them.
 #pragma once
 
-#include "codegen/builder.hpp"
 #include "codegen/code.hpp"
+#include "codegen/ir_writer.hpp"
 #include "fusion/index.hpp"
 
 #include <map>
@@ -17,24 +17,34 @@ using fusion::Coordinates;
 using fusion::Index;
 using fusion::TensorId;
 
+/// A `bool` is a byte in memory, and a bit in a register.
+inline DType stored_type(DType type) {
+    return type == DType::boolean ? DType::u8 : type;
+}
+
 class Emitter {
   public:
     Emitter(const fusion::Plan& plan, const fusion::Stage& stage);
 
     /// An index that has `value`, which is from 0 to `count` - 1.
-    Index variable(const Value& value, Int count);
+    Index variable(const Value& value, const Size& count);
     /// The index 0, 1, .., `lanes` - 1 of the vector that is being computed.
     Index lane(Int lanes);
-    Coordinates unflatten(const Index& flat, std::span<const Int> shape) { return space_.unflatten(flat, shape); }
+    Coordinates unflatten(const Index& flat, std::span<const Size> shape) { return space_.unflatten(flat, shape); }
+    Index dot(const Coordinates& at, const Sizes& strides) { return space_.dot(at, strides); }
     Value value(const Index& index);
+    Value size(const Size& size);
+    /// One of the function's numbers.
+    Value number(std::size_t place);
 
     using VectorBody = std::function<void(const Index& first, Int lanes)>;
     /// `body` for each vector of [begin, end), where `begin` is a whole number of vectors, and so
-    /// is `end` unless it is `count`. The range may be empty. A last, shorter vector has code of its own.
-    void for_vectors(const Value& begin, const Value& end, Int count, const VectorBody& body);
+    /// is `end` unless it is `count`. The range may be empty. What is left over has code of its own: a
+    /// shorter vector or, if `count` is open, a loop over single elements. `lanes` may be several registers.
+    void for_vectors(const Value& begin, const Value& end, const Size& count, const VectorBody& body, Int lanes = 0);
 
     /// How many of `count` taps, the first at `origin` and each `dilation` after the last, lie below `limit`.
-    Value taps_below(const Value& origin, Int dilation, Int count, Int limit);
+    Value taps_below(const Value& origin, Int dilation, Int count, const Size& limit);
 
     /// The elements `at` of a tensor, computed or loaded. A scalar if they are all the same one.
     Value pull(TensorId id, const Coordinates& at);
@@ -47,7 +57,17 @@ class Emitter {
     /// The first element of an operand of a strided anchor.
     Value operand(std::size_t slot);
     /// `bytes` more of the thread's own memory.
-    Value scratch(Int bytes);
+    Value scratch(const Size& bytes);
+    /// All the rest of it: `bytes` for each line of the call.
+    Value scratch_by_lines(const Size& bytes);
+    /// The first element of a stored tensor that the function reads, or writes beside its root.
+    Value base(TensorId id);
+    /// Where the root's elements `at` are, which must be consecutive.
+    Value place(const Coordinates& at) { return address(stage.root, builder.argument(output_slot), at); }
+    /// The coordinates in the first operand of a gather or a scatter, whose indices start at operand `first`.
+    Coordinates indexed(TensorId id, std::size_t first, const Coordinates& at);
+    /// Makes the function fail, in the name of `id`'s node.
+    void check(const Value& failed, TensorId id, const char* cause);
 
     /// How many vectors so far were not consecutive in memory.
     [[nodiscard]] int scattered() const { return scattered_; }
@@ -58,7 +78,7 @@ class Emitter {
     const fusion::Stage& stage;
     /// Floats in a register.
     const Int width;
-    Builder builder;
+    IrWriter builder;
 
   private:
     struct Known {
@@ -67,10 +87,16 @@ class Emitter {
         Value value;
     };
 
-    Value atom_value(std::uint32_t atom);
-    [[nodiscard]] Int lanes_of(const Index& index) const;
-    [[nodiscard]] Int lanes_of(const Coordinates& at) const;
-    Value base(TensorId id);
+    /// The values of the atoms that one index has met so far.
+    using AtomValues = std::map<std::uint32_t, Value>;
+
+    Value value(const Index& index, AtomValues& known);
+    Value atom_value(std::uint32_t atom, AtomValues& known);
+    Value quotient(const fusion::IndexSpace::Atom& atom, const Value& dividend);
+    Int lanes_of(const Index& index);
+    Int lanes_of(const Coordinates& at);
+    /// Whether `index` provably lies within 2^`bits` of 0.
+    [[nodiscard]] bool is_within(const Index& index, unsigned bits) const;
     /// One pointer, if the elements are consecutive or the same; otherwise one for each lane.
     Value address(TensorId id, const Value& start, const Coordinates& at);
     Value load(TensorId id, const Coordinates& at);
@@ -78,17 +104,16 @@ class Emitter {
     Value compute(TensorId id, const Coordinates& at);
     Value map(TensorId id, const Coordinates& at);
     Value pad(TensorId id, const Coordinates& at);
-    Value concat(TensorId id, const Coordinates& at, std::size_t first, std::size_t last, Int start);
-    Value gather(TensorId id, const Coordinates& at);
+    Value concat(TensorId id, const Coordinates& at, std::size_t first, std::size_t last, const Size& start);
     Value choose(const Value& condition, Type type, const std::function<Value()>& yes,
                  const std::function<Value()>& no);
-    void check(const Value& failed, TensorId id, const char* cause);
     /// The coordinates of `next` in the epilogue, from those of its operand on the way there.
     Coordinates advance(TensorId next, const std::map<TensorId, Coordinates>& places);
 
     fusion::IndexSpace space_;
     /// By atom. A lane's value is a ramp; any other vector comes from the data.
     std::map<std::uint32_t, Value> variables_;
+    std::map<std::uint32_t, Int> atom_lanes_;
     std::map<Int, Index> lanes_;
     std::vector<Known> known_;
     /// The lanes that count, where a condition differs between them.
@@ -101,8 +126,13 @@ class Emitter {
 void generate_loop(Emitter& emitter, bool banded);
 void generate_reduction(Emitter& emitter);
 void generate_normalization(Emitter& emitter);
+void generate_running_sum(Emitter& emitter);
+void generate_scatter(Emitter& emitter);
 void generate_window(Emitter& emitter);
 void generate_contraction(Emitter& emitter);
+void generate_open_contraction(Emitter& emitter);
 void generate_winograd(Emitter& emitter);
+void generate_attention(Emitter& emitter);
+void generate_recurrence(Emitter& emitter);
 
 } // namespace reweave::codegen

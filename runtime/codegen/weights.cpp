@@ -1,9 +1,12 @@
 #include "codegen/weights.hpp"
 
 #include "codegen/toom_cook.hpp"
+#include "fusion/cost.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <utility>
 
 namespace reweave::codegen {
 namespace {
@@ -52,98 +55,146 @@ void mix_rows(const ToomCook::Matrix& matrix, const float* source, Int source_st
     }
 }
 
-void transform_filter(const Source& source, const fusion::Window& window, const Packing& packing, float* target) {
-    const ToomCook::Matrix down = toom_cook(window.tile[0], window.kernel[0]).filter;
-    const ToomCook::Matrix across = toom_cook(window.tile[1], window.kernel[1]).filter;
+void transform_filter(const Source& source, const Packing& packing, float* target) {
+    const ToomCook::Matrix down = toom_cook(packing.tile[0], packing.kernel[0]).filter;
+    const ToomCook::Matrix across = toom_cook(packing.tile[1], packing.kernel[1]).filter;
     const auto width = static_cast<Int>(across.size());
     const Int room = strip * packing.panel, point = packing.panels * packing.panel_size();
-    std::vector<float> taps(source.taps * room), half(window.kernel[0] * width * room);
+    std::vector<float> taps(source.taps * room), half(packing.kernel[0] * width * room);
     for (Int first = 0; first < source.channels; first += strip) {
         const Int count = std::min(strip, source.channels - first);
         copy_strip(source, first, count, taps.data(), room, packing.panel);
-        for (Int y = 0; y < window.kernel[0]; ++y)
-            mix_rows(across, &taps[y * window.kernel[1] * room], room, &half[y * width * room], room, room);
+        for (Int y = 0; y < packing.kernel[0]; ++y)
+            mix_rows(across, &taps[y * packing.kernel[1] * room], room, &half[y * width * room], room, room);
         for (Int x = 0; x < width; ++x)
             mix_rows(down, &half[x * room], width * room, target + x * point + first * packing.panel, width * point,
                      count * packing.panel);
     }
 }
 
-/// The leading axes of the operand choose a matrix.
-std::size_t matrix_axes(const fusion::Primitive& anchor) {
-    return anchor.kind == Kind::conv ? 1 : anchor.shape.size() - 2;
+/// Two vectors of `lanes` columns go into one of words, the first in the low halves.
+void narrow_rows(const float* rows, Int count, Int lanes, float* target) {
+    for (Int pair = 0; pair < count; pair += 2 * lanes)
+        for (Int lane = pair; lane < pair + lanes; ++lane)
+            *target++ = std::bit_cast<float>(std::bit_cast<std::uint32_t>(rows[lane]) >> 16U |
+                                             std::bit_cast<std::uint32_t>(rows[lane + lanes]));
+}
+
+float packed_element(const Packing& packing, const float* row, Int column) {
+    const Int lanes = packing.narrow_lanes;
+    if (lanes == 0)
+        return row[column];
+    const auto word = std::bit_cast<std::uint32_t>(row[column / (2 * lanes) * lanes + column % lanes]);
+    return std::bit_cast<float>(column / lanes % 2 == 0 ? word << 16U : word & 0xFFFF0000U);
+}
+
+/// Panel `panel` of matrix `matrix`, in `data`.
+Source source_of(const Packing& packing, Int matrix, Int panel, const float* data) {
+    const Dims &shape = packing.shape, &strides = packing.source_strides;
+    const std::size_t depth_axis = shape.size() - 2;
+    data += packing.offset + panel * packing.panel * strides.back();
+    for (std::size_t axis = packing.matrix_axes; axis-- > 0; matrix /= shape[axis])
+        data += matrix % shape[axis] * strides[axis];
+    const bool has_taps = depth_axis > packing.matrix_axes;
+    return {data,
+            has_taps ? shape[1] : 1,
+            shape[depth_axis],
+            std::min(packing.panel, shape.back() - panel * packing.panel),
+            has_taps ? strides[1] : 0,
+            strides[depth_axis],
+            strides.back()};
 }
 
 } // namespace
 
+bool Packing::is_whole(std::size_t elements) const {
+    std::vector<std::pair<Int, Int>> axes;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+        if (shape[axis] > 1)
+            axes.emplace_back(source_strides[axis], shape[axis]);
+    std::ranges::sort(axes);
+    Int covered = 1;
+    for (const auto& [stride, size] : axes)
+        covered = stride == covered ? covered * size : -1;
+    return tile.empty() && std::cmp_equal(covered, elements);
+}
+
 Packing packing_of(const fusion::Plan& plan, const fusion::Stage& stage) {
     const fusion::Primitive& anchor = plan.program[stage.anchor];
-    const Dims& shape = plan.program[anchor.operands[1]].shape;
-    const fusion::Window& window = anchor.window;
-    Packing packing{.panel = stage.tile.vectors * plan.options.machine.lanes, .strides = Dims(shape.size())};
-    packing.panels = fusion::ceil_div(shape.back(), packing.panel);
-    if (!window.tile.empty()) {
-        packing.matrices = (window.tile[0] + window.kernel[0] - 1) * (window.tile[1] + window.kernel[1] - 1);
-        packing.depth = shape[2];
-        return packing;
+    const fusion::Layout& view = stage.operands[1];
+    const Int lanes = plan.options.machine.lanes;
+    Packing packing{.panel = stage.tile.vectors * lanes, .source_strides = fusion::numbers_of(view.strides)};
+    packing.offset = view.offset.value();
+    packing.matrix_axes = anchor.kind == Kind::conv ? 1 : view.strides.size() - 2;
+    packing.narrow_lanes = stage.narrow ? lanes : 0;
+    packing.row = packing.panel / (stage.narrow ? 2 : 1);
+    Dims& shape = packing.shape;
+    for (const fusion::Size& size : plan.program[anchor.operands[1]].shape)
+        shape.push_back(shape.size() < packing.matrix_axes && view.strides[shape.size()] == 0 ? 1 : size.value());
+    // So that uses of one matrix at different ranks pack alike.
+    for (; anchor.kind == Kind::matmul && packing.matrix_axes > 0 && shape[0] == 1; --packing.matrix_axes) {
+        shape.erase(shape.begin());
+        packing.source_strides.erase(packing.source_strides.begin());
     }
-    for (std::size_t axis = shape.size() - 1; axis-- > 0;) {
-        if (axis >= matrix_axes(anchor)) {
-            packing.strides[axis] = packing.panel_size();
-            packing.depth *= shape[axis];
-        } else if (stage.operands[1].strides[axis] != 0) {
-            packing.strides[axis] = packing.size();
-            packing.matrices *= shape[axis];
-        }
+    packing.panels = fusion::ceil_div(shape.back(), packing.panel);
+    packing.matrices = fusion::product(std::span(shape).first(packing.matrix_axes));
+    packing.depth = fusion::product(std::span(shape).first(shape.size() - 1).subspan(packing.matrix_axes));
+    if (!anchor.window.tile.empty()) {
+        packing.tile = anchor.window.tile;
+        packing.kernel = anchor.window.kernel;
+        packing.matrices = fusion::winograd_points(anchor.window);
+        packing.depth = shape[2];
     }
     return packing;
 }
 
-Dims packing_key(const fusion::Plan& plan, const fusion::Stage& stage) {
-    const fusion::Primitive& anchor = plan.program[stage.anchor];
-    const fusion::Layout& view = stage.operands[1];
-    const Dims& shape = plan.program[anchor.operands[1]].shape;
-    const void* data = plan.program[view.home].constant.bytes().data();
-    Dims key{reinterpret_cast<std::intptr_t>(data), view.offset, stage.tile.vectors, static_cast<Int>(shape.size()),
-             static_cast<Int>(anchor.kind)};
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) // a broadcast axis changes nothing
-        key.insert(key.end(),
-                   {view.strides[axis], axis < matrix_axes(anchor) && view.strides[axis] == 0 ? 1 : shape[axis]});
-    for (std::size_t axis = 0; axis < anchor.window.tile.size(); ++axis)
-        key.insert(key.end(), {anchor.window.tile[axis], anchor.window.kernel[axis]});
-    return key;
+Dims Packing::strides(std::size_t rank) const {
+    Dims result(rank);
+    Int step = row;
+    for (std::size_t axis = shape.size() - 1; axis-- > 0;) {
+        step *= axis + 1 == matrix_axes ? panels : 1;
+        result[axis + rank - shape.size()] = axis < matrix_axes && shape[axis] == 1 ? 0 : step;
+        step *= shape[axis];
+    }
+    return result;
 }
 
-void pack(const fusion::Plan& plan, const fusion::Stage& stage, Int panel, float* packed) {
-    const fusion::Primitive& anchor = plan.program[stage.anchor];
-    const fusion::Layout& view = stage.operands[1];
-    const Dims& shape = plan.program[anchor.operands[1]].shape;
-    const Packing packing = packing_of(plan, stage);
-    const bool has_taps = anchor.kind == Kind::conv;
-    const std::size_t depth_axis = shape.size() - 2;
-    const Source first{plan.program[view.home].constant.data<float>().data() + view.offset +
-                           panel * packing.panel * view.strides.back(),
-                       has_taps ? shape[1] : 1,
-                       shape[depth_axis],
-                       std::min(packing.panel, shape.back() - panel * packing.panel),
-                       has_taps ? view.strides[1] : 0,
-                       view.strides[depth_axis],
-                       view.strides.back()};
+void pack(const Packing& packing, Int panel, const float* source, float* packed) {
     packed += panel * packing.panel_size();
-    if (!anchor.window.tile.empty()) {
-        transform_filter(first, anchor.window, packing, packed);
+    if (!packing.tile.empty()) {
+        transform_filter(source_of(packing, 0, panel, source), packing, packed);
         return;
     }
-    const Int matrix_size = packing.panels * packing.panel_size();
+    std::vector<float> wide;
     for (Int matrix = 0; matrix < packing.matrices; ++matrix) {
-        Source source = first;
-        for (std::size_t axis = 0; axis < matrix_axes(anchor); ++axis)
-            if (packing.strides[axis] != 0)
-                source.data += matrix * matrix_size / packing.strides[axis] % shape[axis] * view.strides[axis];
-        for (Int channel = 0; channel < source.channels; channel += strip)
-            copy_strip(source, channel, std::min(strip, source.channels - channel),
-                       packed + matrix * matrix_size + channel * packing.panel, source.channels * packing.panel,
-                       packing.panel);
+        const Source from = source_of(packing, matrix, panel, source);
+        float* const target = packed + matrix * packing.panels * packing.panel_size();
+        for (Int channel = 0; channel < from.channels; channel += strip) {
+            const Int count = std::min(strip, from.channels - channel), room = strip * packing.panel;
+            if (packing.narrow_lanes == 0) {
+                copy_strip(from, channel, count, target + channel * packing.row, from.channels * packing.row,
+                           packing.row);
+                continue;
+            }
+            wide.resize(from.taps * room);
+            copy_strip(from, channel, count, wide.data(), room, packing.panel);
+            for (Int tap = 0; tap < from.taps; ++tap)
+                narrow_rows(&wide[tap * room], count * packing.panel, packing.narrow_lanes,
+                            target + (tap * from.channels + channel) * packing.row);
+        }
+    }
+}
+
+void unpack(const Packing& packing, Int panel, const float* packed, float* source) {
+    for (Int matrix = 0; matrix < packing.matrices; ++matrix) {
+        const Source to = source_of(packing, matrix, panel, source);
+        const float* row = packed + (matrix * packing.panels + panel) * packing.panel_size();
+        for (Int step = 0; step < packing.depth; ++step, row += packing.row) {
+            float* const first = source + (to.data - source) + step / to.channels * to.tap_stride +
+                                 step % to.channels * to.channel_stride;
+            for (Int column = 0; column < to.columns; ++column)
+                first[column * to.column_stride] = packed_element(packing, row, column);
+        }
     }
 }
 

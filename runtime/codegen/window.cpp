@@ -3,6 +3,7 @@
 // Channels are the lanes. A tile is a few outputs along the last spatial axis, which share the
 // inputs that they load. Padding costs nothing: along that axis the taps outside are left out of
 // the code of the tiles at the ends, and along the others the loops over taps are cut short.
+// Where the width is open, the outputs at the ends are taken one at a time, with a loop over their taps.
 #include "codegen/emitter.hpp"
 #include "codegen/scalars.hpp"
 
@@ -20,11 +21,16 @@ class WindowGenerator {
 
     void run() {
         const auto outer = std::span(anchor_.shape).first(last_ + 1);
-        const Int rows = fusion::product(outer);
-        const auto bound = [&](int end) { return b_.mul(Builder::parameter(end), rows / e_.stage.lines); };
+        const Size rows = product(outer);
+        const auto bound = [&](int end) {
+            return b_.mul(IrWriter::parameter(end), e_.size(product(outer.subspan(2))));
+        };
         b_.loop(bound(0), bound(1), 1, [&](const Value& row) {
             outer_ = e_.unflatten(e_.variable(row, rows), outer);
-            emit_row();
+            if (has_fixed_width())
+                emit_row();
+            else
+                emit_open_row();
         });
     }
 
@@ -35,26 +41,54 @@ class WindowGenerator {
         Int count;
         Index column = 0;
         Int lanes = 1;
+        /// One output, of whose taps any may be in the padding.
+        bool is_edge = false;
     };
 
+    [[nodiscard]] bool has_fixed_width() const {
+        return input_[last_ + 1].is_known() && anchor_.shape[last_ + 1].is_known() && window_.pads[last_].is_known() &&
+               strides_[last_ + 1].is_known();
+    }
+    [[nodiscard]] Int longest_tile() const { return e_.stage.work > 16 ? 4 : 8; }
+
+    /// In the padded input.
     [[nodiscard]] Int position(Int output, Int tap) const {
-        return output * window_.strides[last_] - window_.pads[last_] + tap * window_.dilations[last_];
+        return output * window_.strides[last_] + tap * window_.dilations[last_];
+    }
+    [[nodiscard]] bool is_inside(Int output, Int tap) const {
+        const Int at = position(output, tap) - window_.pads[last_].value();
+        return at >= 0 && at < input_[last_ + 1].value();
+    }
+
+    void emit_open_row() {
+        const Size& width = anchor_.shape[last_ + 1];
+        const Int length = longest_tile() / 2;
+        b_.advance(IrWriter::integer(0), e_.size(width), {}, [&](const Value& first, const Values&) {
+            const Value start = b_.sub(b_.mul(first, window_.strides[last_]), e_.size(window_.pads[last_]));
+            const Value end = b_.add(start, position(length - 1, window_.kernel[last_] - 1));
+            const Value is_inner =
+                b_.both(b_.both(b_.less(IrWriter::integer(-1), start), b_.less(end, e_.size(input_[last_ + 1]))),
+                        b_.less(b_.add(first, length - 1), e_.size(width)));
+            b_.when(is_inner, [&] { emit_tile({e_.variable(first, max(width - (length - 1), 2)), length}); });
+            b_.when(b_.negation(is_inner),
+                    [&] { emit_tile({.first = e_.variable(first, width), .count = 1, .is_edge = true}); });
+            return Values{b_.add(first, b_.select(is_inner, IrWriter::integer(length), IrWriter::integer(1)))};
+        });
     }
 
     void emit_row() {
-        const Int width = anchor_.shape[last_ + 1];
-        const Int longest = e_.stage.work > 16 ? 4 : 8;
-        const Int length = fusion::ceil_div(width, fusion::ceil_div(width, longest));
+        const Int width = anchor_.shape[last_ + 1].value();
+        const Int length = fusion::ceil_div(width, fusion::ceil_div(width, longest_tile()));
         const auto is_inner = [&](Int first) {
-            return first + length <= width && position(first, 0) >= 0 &&
-                   position(first + length - 1, window_.kernel[last_] - 1) < input_[last_ + 1];
+            return first + length <= width && is_inside(first, 0) &&
+                   is_inside(first + length - 1, window_.kernel[last_] - 1);
         };
         for (Int first = 0; first < width;) {
             Int inner = 0;
             while (is_inner(first + inner * length))
                 ++inner;
             if (inner > 1)
-                b_.loop(Builder::integer(0), Builder::integer(inner), 1,
+                b_.loop(IrWriter::integer(0), IrWriter::integer(inner), 1,
                         [&](const Value& tile) { emit_tile({e_.variable(tile, inner) * length + first, length}); });
             else
                 emit_tile({first, std::min(length, width - first)});
@@ -64,8 +98,8 @@ class WindowGenerator {
 
     void emit_tile(Tile tile) {
         const Value start =
-            b_.offset(e_.operand(0),
-                      e_.value(outer_[0] * strides_[0] + tile.first * (window_.strides[last_] * strides_[last_ + 1])));
+            b_.offset(e_.operand(0), e_.value(outer_[0] * strides_[0] +
+                                              (tile.is_edge ? 0 : origin(last_, tile.first) * strides_[last_ + 1])));
         const auto body = [&](const Index& column, Int lanes) {
             tile.column = column;
             tile.lanes = lanes;
@@ -77,58 +111,75 @@ class WindowGenerator {
                 e_.finish(totals[i], at);
             }
         };
-        e_.for_vectors(Builder::parameter(2), Builder::parameter(3), anchor_.columns(), body);
+        e_.for_vectors(IrWriter::parameter(2), IrWriter::parameter(3), anchor_.columns(), body);
     }
 
-    [[nodiscard]] Int weight_step(std::size_t axis) const {
+    [[nodiscard]] Size weight_step(std::size_t axis) const {
         return fusion::product(std::span(window_.kernel).subspan(axis + 1)) * e_.stage.operands[1].strides[0];
+    }
+
+    /// Where the first tap of this output is in the input.
+    [[nodiscard]] Index origin(std::size_t axis, const Index& output) const {
+        return output * window_.strides[axis] - window_.pads[axis];
+    }
+
+    Value combined(const Value& total, const Value& x, const std::function<Value()>& weight) {
+        return weighted_ ? b_.fma(x, weight(), total) : apply(b_, anchor_.function, DType::f32, {total, x});
     }
 
     Values emit_taps(const Tile& tile, std::size_t axis, const Value& input, const Value& weights,
                      const Values& totals) {
-        if (axis == last_)
+        if (axis > last_) {
+            const auto read = [&](const Value& row) {
+                return b_.read(b_.offset(row, e_.value(tile.column)), {DType::f32, tile.lanes});
+            };
+            return {combined(totals[0], read(input), [&] { return read(weights); })};
+        }
+        if (axis == last_ && !tile.is_edge)
             return emit_last_taps(tile, input, weights, totals);
         const Int dilation = window_.dilations[axis];
-        const Value origin = e_.value(outer_[axis + 1] * window_.strides[axis] - window_.pads[axis]);
-        const auto taps_below = [&](Int limit) { return e_.taps_below(origin, dilation, window_.kernel[axis], limit); };
-        const Value first = b_.offset(input, b_.mul(origin, strides_[axis + 1]));
-        return b_.loop(
-            taps_below(0), taps_below(input_[axis + 1]), 1, totals, [&](const Value& tap, const Values& so_far) {
-                return emit_taps(tile, axis + 1, b_.offset(first, b_.mul(tap, dilation * strides_[axis + 1])),
-                                 weighted_ ? b_.offset(weights, b_.mul(tap, weight_step(axis))) : weights, so_far);
-            });
+        const Value start = e_.value(origin(axis, axis == last_ ? tile.first : outer_[axis + 1]));
+        const auto taps_below = [&](const Size& limit) {
+            return e_.taps_below(start, dilation, window_.kernel[axis], limit);
+        };
+        const Value first = b_.offset(input, b_.mul(start, e_.size(strides_[axis + 1])));
+        const auto body = [&](const Value& tap, const Values& so_far) {
+            return emit_taps(tile, axis + 1, b_.offset(first, b_.mul(tap, e_.size(dilation * strides_[axis + 1]))),
+                             weighted_ ? b_.offset(weights, b_.mul(tap, e_.size(weight_step(axis)))) : weights, so_far);
+        };
+        // Lowering has seen that each window of a fixed image has a tap.
+        return e_.stage.open ? b_.each(taps_below(0), taps_below(input_[axis + 1]), 1, totals, body)
+                             : b_.loop(taps_below(0), taps_below(input_[axis + 1]), 1, totals, body);
     }
 
     /// In the order of the inputs, so that each is in a register only briefly.
     Values emit_last_taps(const Tile& tile, const Value& input, const Value& weights, Values totals) {
         const Type type{DType::f32, tile.lanes};
         const Value column = e_.value(tile.column);
-        const auto read = [&](const Value& row, Int offset) {
-            return b_.read(b_.offset(b_.offset(row, column), offset), type);
+        const auto read = [&](const Value& row, const Size& offset) {
+            return b_.read(b_.step(b_.offset(row, column), e_.size(offset)), type);
         };
         std::multimap<Int, std::pair<Int, Int>> reads;
         for (Int output = 0; output < tile.count; ++output) {
             for (Int tap = 0; tap < window_.kernel[last_]; ++tap) {
-                const Int at = position(tile.first.constant + output, tap);
-                if (at >= 0 && at < input_[last_ + 1])
+                if (!has_fixed_width() || is_inside(tile.first.constant.value() + output, tap))
                     reads.insert({position(output, tap), {output, tap}});
             }
         }
         for (const auto& [at, use] : reads) {
-            const Value x = read(input, at * strides_[last_ + 1]);
-            Value& total = totals[use.first];
-            total = weighted_ ? b_.fma(x, read(weights, use.second * weight_step(last_)), total)
-                              : apply(b_, anchor_.function, DType::f32, {total, x});
+            const Size weight = weighted_ ? use.second * weight_step(last_) : 0;
+            totals[use.first] = combined(totals[use.first], read(input, at * strides_[last_ + 1]),
+                                         [&] { return read(weights, weight); });
         }
         return totals;
     }
 
     Emitter& e_;
-    Builder& b_;
+    IrWriter& b_;
     const fusion::Primitive& anchor_;
     const fusion::Window& window_;
-    const Dims& input_;
-    const Dims& strides_;
+    const Sizes& input_;
+    const Sizes& strides_;
     std::size_t last_;
     bool weighted_;
     /// The image and the spatial coordinates but the last.

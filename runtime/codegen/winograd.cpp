@@ -17,18 +17,18 @@ using fusion::round_up;
 using Matrix = ToomCook::Matrix;
 
 /// The sum of the terms whose number has this `parity`, or of all for -1. Unset if there are none.
-Value combine(Builder& b, const std::vector<double>& factors, const Values& terms, int parity = -1) {
+Value combine(IrWriter& b, const std::vector<double>& factors, const Values& terms, int parity = -1) {
     Value sum;
     for (const bool plain : {true, false}) { // one with the factor 1 starts the sum for free
         for (std::size_t i = 0; i < terms.size(); ++i) {
             if (factors[i] == 0 || (factors[i] == 1) != plain || (parity >= 0 && static_cast<int>(i % 2) != parity))
                 continue;
             if (!sum)
-                sum = plain ? terms[i] : b.mul(terms[i], Builder::real(factors[i]));
+                sum = plain ? terms[i] : b.mul(terms[i], IrWriter::real(factors[i]));
             else if (std::abs(factors[i]) == 1)
                 sum = plain ? b.add(sum, terms[i]) : b.sub(sum, terms[i]);
             else
-                sum = b.fma(terms[i], Builder::real(factors[i]), sum);
+                sum = b.fma(terms[i], IrWriter::real(factors[i]), sum);
         }
     }
     return sum;
@@ -36,7 +36,7 @@ Value combine(Builder& b, const std::vector<double>& factors, const Values& term
 
 /// Rows 1 and 2, 3 and 4, .. belong to the points p and -p, and differ only in the sign of every
 /// other term. So they share two half sums.
-Values transform_input(Builder& b, const Matrix& matrix, const Values& terms) {
+Values transform_input(IrWriter& b, const Matrix& matrix, const Values& terms) {
     Values result;
     for (std::size_t row = 0; row < matrix.size(); ++row) {
         if (row % 2 == 0 || row + 2 >= matrix.size() || matrix.size() % 2 != 0) {
@@ -51,7 +51,7 @@ Values transform_input(Builder& b, const Matrix& matrix, const Values& terms) {
 }
 
 /// Likewise the columns: even rows need only the sum of each pair, and odd rows its difference.
-Values transform_output(Builder& b, const Matrix& matrix, const Values& terms) {
+Values transform_output(IrWriter& b, const Matrix& matrix, const Values& terms) {
     Values result;
     for (std::size_t row = 0; row < matrix.size(); ++row) {
         std::vector<double> factors = matrix[row];
@@ -73,21 +73,22 @@ class WinogradGenerator {
           across_(toom_cook(tile_[1], anchor_.window.kernel[1])), packing_(packing_of(emitter.plan, emitter.stage)),
           grid_{anchor_.shape[0], ceil_div(anchor_.shape[1], tile_[0]), ceil_div(anchor_.shape[2], tile_[1])},
           height_(static_cast<Int>(down_.input.size())), width_(static_cast<Int>(across_.input.size())),
-          rows_(emitter.stage.tile.rows), inputs_(buffer(input_[3])),
-          products_(buffer(round_up(emitter.stage.columns, packing_.panel))) {}
+          rows_(emitter.stage.tile.rows), channels_(input_[3].value()), inputs_(buffer(channels_)),
+          products_(buffer(
+              round_up(emitter.stage.open ? anchor_.columns().value() : emitter.stage.columns, packing_.panel))) {}
 
     void run() {
-        const Value end = tile_at(Builder::parameter(1));
-        b_.loop(tile_at(Builder::parameter(0)), end, e_.stage.batch, [&](const Value& first) {
-            const Value count = b_.min(b_.sub(end, first), Builder::integer(e_.stage.batch));
+        const Value end = tile_at(IrWriter::parameter(1));
+        b_.loop(tile_at(IrWriter::parameter(0)), end, e_.stage.batch, [&](const Value& first) {
+            const Value count = b_.min(b_.sub(end, first), IrWriter::integer(e_.stage.batch));
             const Value padded = b_.mul(b_.div(b_.add(count, rows_ - 1), rows_), rows_);
             // The rows that fill up the last register tile repeat a real one: stale memory might
             // hold subnormal numbers, which are slow.
-            b_.loop(Builder::integer(0), padded, 1,
+            b_.loop(IrWriter::integer(0), padded, 1,
                     [&](const Value& slot) { emit_input(b_.min(b_.add(first, slot), b_.add(end, -1)), slot); });
-            b_.loop(Builder::integer(0), Builder::integer(height_ * width_), 1,
+            b_.loop(IrWriter::integer(0), IrWriter::integer(height_ * width_), 1,
                     [&](const Value& point) { emit_products(point, padded); });
-            b_.loop(Builder::integer(0), count, 1, [&](const Value& slot) { emit_output(b_.add(first, slot), slot); });
+            b_.loop(IrWriter::integer(0), count, 1, [&](const Value& slot) { emit_output(b_.add(first, slot), slot); });
         });
     }
 
@@ -107,9 +108,9 @@ class WinogradGenerator {
 
     /// The first tile at or after `line`.
     Value tile_at(const Value& line) {
-        const Value image = b_.div(line, anchor_.shape[1]);
-        const Value row = b_.sub(line, b_.mul(image, anchor_.shape[1]));
-        return b_.mul(b_.add(b_.mul(image, grid_[1]), b_.div(row, tile_[0])), grid_[2]);
+        const Value height = e_.size(anchor_.shape[1]), image = b_.div(line, height);
+        const Value row = b_.sub(line, b_.mul(image, height));
+        return b_.mul(b_.add(b_.mul(image, e_.size(grid_[1])), b_.div(row, tile_[0])), e_.size(grid_[2]));
     }
 
     /// An offset that is safe to read, and all ones if it is not padding.
@@ -119,15 +120,16 @@ class WinogradGenerator {
 
     std::vector<Border> borders(const Index& tile, std::size_t axis, Int count) {
         std::vector<Border> result;
-        const Int size = input_[axis + 1], pad = anchor_.window.pads[axis];
+        const Size& size = input_[axis + 1];
+        const Int pad = anchor_.window.pads[axis].value();
         for (Int i = 0; i < count; ++i) {
             Value at = e_.value(tile * tile_[axis] + (i - pad));
             Value mask;
-            if (i < pad || (grid_[axis + 1] - 1) * tile_[axis] + i - pad >= size) {
-                mask = b_.convert("sext", b_.compare("ult", at, Builder::integer(size)), DType::i32);
-                at = b_.min(b_.max(at, Builder::integer(0)), Builder::integer(size - 1));
+            if (i < pad || !ir::is_at_most((grid_[axis + 1] - 1) * tile_[axis] + i - pad, size - 1)) {
+                mask = b_.convert("sext", b_.compare("ult", at, e_.size(size)), DType::i32);
+                at = b_.min(b_.max(at, IrWriter::integer(0)), e_.size(size - 1));
             }
-            result.push_back({b_.mul(at, e_.stage.operands[0].strides[axis + 1]), mask});
+            result.push_back({b_.mul(at, e_.size(e_.stage.operands[0].strides[axis + 1])), mask});
         }
         return result;
     }
@@ -139,47 +141,49 @@ class WinogradGenerator {
     }
 
     void emit_input(const Value& tile, const Value& slot) {
-        const Coordinates at = e_.unflatten(e_.variable(tile, fusion::product(grid_)), grid_);
+        const Coordinates at = e_.unflatten(e_.variable(tile, product(grid_)), grid_);
         const Value image = b_.offset(e_.operand(0), e_.value(at[0] * e_.stage.operands[0].strides[0]));
         const std::vector<Border> rows = borders(at[1], 0, height_), columns = borders(at[2], 1, width_);
         const Value target = b_.offset(inputs_.start, b_.mul(slot, inputs_.slot_stride));
-        e_.for_vectors(Builder::integer(0), Builder::integer(input_[3]), input_[3], [&](const Index& first, Int lanes) {
-            const Value channel = e_.value(first);
-            std::vector<Values> half(width_);
-            for (const Border& row : rows) {
-                const Value start = b_.offset(b_.offset(image, row.offset), channel);
-                Values terms;
-                for (const Border& column : columns)
-                    terms.push_back(masked(b_.load(b_.offset(start, column.offset), {DType::f32, lanes}), column));
-                terms = transform_input(b_, across_.input, terms);
-                for (Int x = 0; x < width_; ++x)
-                    half[x].push_back(masked(terms[x], row));
-            }
-            for (Int x = 0; x < width_; ++x) {
-                const Values whole = transform_input(b_, down_.input, half[x]);
-                for (Int y = 0; y < height_; ++y)
-                    b_.store(whole[y], b_.offset(b_.offset(target, channel), (y * width_ + x) * inputs_.point_stride));
-            }
-        });
+        e_.for_vectors(
+            IrWriter::integer(0), IrWriter::integer(channels_), channels_, [&](const Index& first, Int lanes) {
+                const Value channel = e_.value(first);
+                std::vector<Values> half(width_);
+                for (const Border& row : rows) {
+                    const Value start = b_.offset(b_.offset(image, row.offset), channel);
+                    Values terms;
+                    for (const Border& column : columns)
+                        terms.push_back(masked(b_.load(b_.offset(start, column.offset), {DType::f32, lanes}), column));
+                    terms = transform_input(b_, across_.input, terms);
+                    for (Int x = 0; x < width_; ++x)
+                        half[x].push_back(masked(terms[x], row));
+                }
+                for (Int x = 0; x < width_; ++x) {
+                    const Values whole = transform_input(b_, down_.input, half[x]);
+                    for (Int y = 0; y < height_; ++y)
+                        b_.store(whole[y],
+                                 b_.offset(b_.offset(target, channel), (y * width_ + x) * inputs_.point_stride));
+                }
+            });
     }
 
     void emit_products(const Value& point, const Value& slots) {
         const Int panel = packing_.panel, size = packing_.panel_size(), tiles = e_.stage.batch / rows_;
-        const Value first = b_.div(Builder::parameter(2), panel);
-        const Value last = b_.div(b_.add(Builder::parameter(3), panel - 1), panel);
+        const Value first = b_.div(IrWriter::parameter(2), panel);
+        const Value last = b_.div(b_.add(IrWriter::parameter(3), panel - 1), panel);
         const Value left = b_.offset(inputs_.start, b_.mul(point, inputs_.point_stride));
         const Value results = b_.offset(products_.start, b_.mul(point, products_.point_stride));
         const Value weights = b_.offset(b_.argument(weights_slot), b_.mul(point, packing_.panels * size));
         b_.loop(first, last, 1, [&](const Value& number) {
             const Value following = b_.add(number, 1);
             const Value next = b_.select(b_.compare("slt", following, last), following, b_.add(first, packing_.panels));
-            b_.loop(Builder::integer(0), b_.div(slots, rows_), 1, [&](const Value& tile) {
+            b_.loop(IrWriter::integer(0), b_.div(slots, rows_), 1, [&](const Value& tile) {
                 TileProduct product{b_.offset(left, b_.mul(tile, rows_ * inputs_.slot_stride)),
                                     b_.offset(weights, b_.mul(number, size)),
                                     rows_,
-                                    inputs_.slot_stride,
+                                    IrWriter::integer(inputs_.slot_stride),
                                     vectors_of(panel, e_.width),
-                                    {{input_[3], 1, panel}},
+                                    {Depth::of(channels_, 1, panel)},
                                     b_.offset(weights, b_.add(b_.mul(next, size), b_.mul(tile, size / tiles))),
                                     static_cast<double>(panel) / static_cast<double>(tiles)};
                 const Values sums = multiply_tile(b_, product);
@@ -193,18 +197,18 @@ class WinogradGenerator {
     }
 
     void emit_output(const Value& tile, const Value& slot) {
-        const Coordinates at = e_.unflatten(e_.variable(tile, fusion::product(grid_)), grid_);
-        const Value begin = Builder::parameter(2), end = Builder::parameter(3);
+        const Coordinates at = e_.unflatten(e_.variable(tile, product(grid_)), grid_);
+        const Value begin = IrWriter::parameter(2), end = IrWriter::parameter(3);
         const Value source = b_.offset(products_.start, b_.sub(b_.mul(slot, products_.slot_stride), begin));
         // The outputs take the place of the tile's first points.
         const Value padded_end = b_.mul(b_.div(b_.add(end, e_.width - 1), e_.width), e_.width);
         b_.loop(begin, padded_end, e_.width,
                 [&](const Value& column) { transform_products(b_.offset(source, column)); });
         const auto for_outputs = [&](std::size_t axis, const std::function<void(const Value&, const Index&)>& body) {
-            const Int size = anchor_.shape[axis + 1];
+            const Size& size = anchor_.shape[axis + 1];
             const Value first = e_.value(at[axis + 1] * tile_[axis]);
-            const Value count = b_.min(b_.sub(Builder::integer(size), first), Builder::integer(tile_[axis]));
-            b_.loop(Builder::integer(0), count, 1,
+            const Value count = b_.min(b_.sub(e_.size(size), first), IrWriter::integer(tile_[axis]));
+            b_.loop(IrWriter::integer(0), count, 1,
                     [&](const Value& i) { body(i, e_.variable(b_.add(first, i), size)); });
         };
         for_outputs(0, [&](const Value& y, const Index& row) {
@@ -237,17 +241,17 @@ class WinogradGenerator {
     }
 
     Emitter& e_;
-    Builder& b_;
+    IrWriter& b_;
     const fusion::Primitive& anchor_;
     const Dims& tile_;
-    const Dims& input_;
+    const Sizes& input_;
     ToomCook down_, across_;
     Packing packing_;
     /// Images, and tiles down and across each.
-    Dims grid_;
+    Sizes grid_;
     /// Of a tile's points.
     Int height_, width_;
-    Int rows_;
+    Int rows_, channels_;
     Buffer inputs_, products_;
 };
 

@@ -6,14 +6,27 @@
 namespace reweave::fusion {
 namespace {
 
-// Bytes in a cycle, typical of server cores: from a core's own cache, and from beyond it.
-constexpr double near_rate = 20, far_rate = 4.5;
+// Bytes in a cycle, typical of server cores: from a core's own cache, from the one that cores share, and from beyond.
+constexpr double near_rate = 20, shared_cache_rate = 12, far_rate = 4.5;
 // Vector instructions in a cycle, and the share of that which a register tile reaches.
 constexpr double issue_rate = 2, tile_efficiency = 0.85;
 // Cycles for one vector of one point in a Winograd transform, memory included.
 constexpr double transform_cycles = 5;
 // More points than this lose too many digits in single precision.
 constexpr Int most_points_2d = 6, most_points_1d = 8;
+// Vector instructions for each element of a normalisation, each tap of a window or a reduction, each
+// score of an attention beside its products, and each unit of a recurrent cell.
+constexpr double normalize_work = 30, tap_work = 1.5, score_work = 24, cell_work = 100;
+// Cycles for calling a stage's function on a band, and for all threads to meet after a round of a recurrence.
+constexpr double call_cycles = 200, round_cycles = 1500;
+// A band ends in a partial register tile, which wastes about this many rows; Winograd's rows are tiles of many pixels.
+constexpr double wasted_rows = 1.5, winograd_pixels = 12;
+// The share of a core's cache that weights and bands may fill, and how much more room than their size bands take there.
+constexpr double usable_cache = 0.8, band_slack = 1.25;
+
+struct StageCycles {
+    double shared = 0, repeated = 0;
+};
 
 double product_cycles(const Machine& machine, double rows, Int depth, Int columns) {
     return arithmetic_cycles(machine, rows * round_up(columns, machine.lanes), depth) / tile_efficiency;
@@ -73,12 +86,13 @@ double work(const Primitive& primitive) {
     case Scalar::exp:
     case Scalar::tanh:
     case Scalar::erf: return primitive.dtype == DType::f32 ? 24 : 400;
-    case Scalar::mod:
-    case Scalar::rem:
-    case Scalar::pow:
     case Scalar::log:
     case Scalar::sin:
-    case Scalar::cos: return 400; // one lane at a time
+    case Scalar::cos:
+    case Scalar::atan: return primitive.dtype == DType::f32 ? 50 : 400;
+    case Scalar::pow: return primitive.dtype == DType::f32 ? 120 : 400;
+    case Scalar::mod:
+    case Scalar::rem: return 400; // one lane at a time
     default: return 1;
     }
 }
@@ -97,63 +111,156 @@ double streaming_cycles(double arithmetic, double weight_bytes) {
     return std::max(arithmetic, reading) + 0.25 * std::min(arithmetic, reading);
 }
 
-double flops(const Program& program, TensorId id) {
-    const Primitive& primitive = program[id];
-    const double size = primitive.size();
-    switch (primitive.kind) {
-    case Kind::map: return size;
-    case Kind::reduce: return program[primitive.operands[0]].size();
-    case Kind::normalize: return 5 * size;
-    case Kind::matmul: return 2 * size * program[primitive.operands[0]].columns();
-    case Kind::conv: return 2 * size * product(std::span(program[primitive.operands[1]].shape).subspan(1, 2));
-    case Kind::window: return size * primitive.operands.size() * product(primitive.window.kernel);
-    default: return 0;
-    }
+Int winograd_points(const Window& window) {
+    return (window.tile[0] + window.kernel[0] - 1) * (window.tile[1] + window.kernel[1] - 1);
 }
 
-StageCycles stage_cycles(const Plan& plan, const Stage& stage) {
-    const Machine& machine = plan.options.machine;
-    const Program& program = plan.program;
-    StageCycles cycles{arithmetic_cycles(machine, program[stage.root].size(), stage.work + 2), 0};
+Size operations(const Plan& plan, const Stage& stage) {
     if (stage.anchor == no_tensor)
-        return cycles;
-    const Primitive& anchor = program[stage.anchor];
-    const Primitive& input = program[anchor.operands[0]];
-    if (!anchor.window.tile.empty()) {
-        const WinogradSize size = winograd_size(anchor.window.kernel, anchor.window.tile, anchor.shape);
-        const StageCycles own = winograd_cycles(machine, size, input.columns(), anchor.columns());
-        return {cycles.shared + own.shared, own.repeated};
-    }
-    const double operations = flops(program, stage.anchor);
-    if (anchor.is_contraction())
-        cycles.shared += arithmetic_cycles(machine, operations / 2, 1 / tile_efficiency);
-    else
-        cycles.shared += arithmetic_cycles(machine, operations, anchor.kind == Kind::normalize ? 6 : 1.5);
-    return cycles;
-}
-
-double weight_bytes(const Plan& plan, const Stage& stage) {
-    if (stage.anchor == no_tensor || !plan.program[stage.anchor].is_contraction())
         return 0;
     const Primitive& anchor = plan.program[stage.anchor];
-    const Primitive& weights = plan.program[anchor.operands[1]];
-    if (anchor.kind == Kind::matmul)
-        return 4.0 * product(std::span(weights.shape).last(2));
+    const auto operand = [&](std::size_t slot) -> const Primitive& { return plan.program[anchor.operands[slot]]; };
+    const Sizes& shape = anchor.shape;
+    if (const Dims& tile = anchor.window.tile; !tile.empty())
+        return shape[0] * ceil_div(shape[1], tile[0]) * ceil_div(shape[2], tile[1]);
+    switch (anchor.kind) {
+    case Kind::reduce: return operand(0).size;
+    case Kind::scatter: return operand(1).size;
+    case Kind::matmul: return anchor.size * operand(0).columns();
+    case Kind::attention: {
+        const Size past = anchor.attention.has_cache ? operand(Attention::past_key).shape[2] : 0;
+        return anchor.rows() * (past + operand(Attention::key).shape[2]);
+    }
+    default: return anchor.size;
+    }
+}
+
+void set_prices(const Plan& plan, const Stage& stage, StageForm& form) {
+    const Machine& machine = plan.options.machine;
+    form.element_cycles = arithmetic_cycles(machine, 1, stage.work + 2);
+    if (stage.anchor == no_tensor)
+        return;
+    const Primitive& anchor = plan.program[stage.anchor];
+    const auto shape = [&](std::size_t slot) {
+        return plan.program.typical(plan.program[anchor.operands[slot]].shape);
+    };
     const Window& window = anchor.window;
-    if (window.tile.empty())
-        return weights.bytes();
-    return 4.0 * winograd_size(window.kernel, window.tile, anchor.shape).points * weights.shape[2] * weights.shape[3];
+    if (!window.tile.empty()) {
+        const StageCycles own = winograd_cycles(machine, {1, winograd_points(window)}, shape(1)[2], shape(1)[3]);
+        form.operation_cycles = own.shared;
+        form.repeated_cycles = own.repeated;
+        return;
+    }
+    const auto products = [](Int count) { return static_cast<double>(count) / tile_efficiency; };
+    double work = tap_work;
+    switch (anchor.kind) {
+    case Kind::matmul: work = products(1); break;
+    case Kind::conv: work = products(shape(1)[1] * shape(1)[2]); break;
+    case Kind::window: work *= static_cast<double>(anchor.operands.size() * product(window.kernel)); break;
+    case Kind::normalize: work = normalize_work; break;
+    case Kind::attention: work = products(shape(0)[3] + shape(2)[3]) + score_work; break;
+    case Kind::recurrent: work = products(shape(1)[1] * shape(1)[2]) + cell_work; break;
+    default: break;
+    }
+    form.operation_cycles = arithmetic_cycles(machine, 1, work);
+}
+
+Size weight_bytes(const Plan& plan, const Stage& stage) {
+    if (stage.anchor == no_tensor)
+        return 0;
+    const Primitive& anchor = plan.program[stage.anchor];
+    if (!anchor.is_contraction() && anchor.kind != Kind::recurrent)
+        return 0;
+    const Sizes& weights = plan.program[anchor.operands[1]].shape;
+    const std::size_t axes = anchor.kind == Kind::recurrent                            ? 3
+                             : anchor.kind == Kind::conv && anchor.window.tile.empty() ? 4
+                                                                                       : 2;
+    const Int points = anchor.window.tile.empty() ? 1 : winograd_points(anchor.window);
+    return product(std::span(weights).last(axes)) * (points * (stage.narrow ? 2 : 4));
+}
+
+TaskCost::TaskCost(const Machine& machine, std::span<const Load> stages)
+    : machine_(machine), stages_(stages), first_column_(first_column_stage(stages)) {
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+        const auto& [form, size] = stages[i];
+        const double lines = size.lines, elements = size.elements / lines, operations = size.operations / lines;
+        lines_[i] = {elements * form.element_cycles + operations * form.operation_cycles,
+                     operations * form.repeated_cycles,
+                     size.inputs / lines,
+                     size.sides / lines,
+                     elements * form.element_bytes,
+                     form.contraction ? elements / size.columns : 1};
+    }
+}
+
+// Each round reads the weights again: from the core's own cache as far as they fit, since the kernel walks them
+// to and fro. With the columns split, the threads meet after each.
+double TaskCost::recurrence_cycles(Int lines, double share) const {
+    const Extents<Int>& size = stages_[0].size;
+    const double bytes = size.weights * share, directions = ceil_div(lines, size.output_rows);
+    const double far = std::max(0.0, bytes - usable_cache * machine_.l2);
+    const double reading = size.rounds * directions * ((bytes - far) / near_rate + far / shared_cache_rate);
+    return std::max(lines * lines_[0].shared * share, reading) + (share < 1 ? size.rounds * round_cycles : 0);
+}
+
+double TaskCost::cycles(Int lines, Int band, double share, bool has_halo) const {
+    if (stages_[0].form.recurrent)
+        return recurrence_cycles(lines, share);
+    const auto part = [&](std::size_t stage) { return stage >= first_column_ ? share : 1; };
+    std::array<double, longest_chain> counts;
+    const double bands = ceil_div(lines, band);
+    double count = lines;
+    double weights = 0, bands_held = 0, outside = 0;
+    for (std::size_t i = stages_.size(); i-- > 0;) {
+        const auto& [form, size] = stages_[i];
+        const bool is_inner = i + 1 < stages_.size();
+        counts[i] = count + (has_halo && is_inner ? (form.granule - 1) / 2.0 : 0);
+        weights += size.weights * part(i);
+        bands_held += is_inner ? counts[i] / bands * lines_[i].output * part(i) : 0;
+        outside += counts[i] * (lines_[i].inputs + lines_[i].sides * part(i));
+        count = counts[i] * size.input_rows / size.output_rows +
+                (has_halo ? std::max<Int>(0, form.reach - form.stride) : 0);
+    }
+    const double buffers = bands_held + outside / bands;
+    outside += lines * lines_[stages_.size() - 1].output * share;
+    // Another thread wrote some of what a task reads, so none of it counts as wholly near.
+    double total = traffic_cycles(machine_, outside, std::max(outside, machine_.threads > 1 ? machine_.l2 * 0.75 : 0));
+    const bool weights_stay = weights + buffers <= machine_.l2 * usable_cache;
+    if (bands_held > machine_.l2) // bands that leave the cache are no better than whole tensors
+        total += traffic_cycles(machine_, 2 * bands_held * bands, bands_held);
+    for (std::size_t i = 0; i < stages_.size(); ++i) {
+        const auto& [form, size] = stages_[i];
+        const Line& line = lines_[i];
+        double arithmetic = counts[i] * (line.shared * part(i) + line.repeated);
+        const double tile_rows = line.pixels * counts[i] / bands / (form.winograd ? winograd_pixels : 1);
+        if (form.contraction)
+            arithmetic *= 1 + wasted_rows / std::max(tile_rows, 1.0);
+        const double own_weights = size.weights * part(i);
+        total += streaming_cycles(arithmetic, own_weights * (weights_stay ? 1 : bands)) + call_cycles * bands;
+        // Each panel of a product reads the band again, which is free only from the cache.
+        const double read = i > 0 ? lines_[i - 1].output * counts[i - 1] : counts[i] * line.inputs;
+        const double passes = form.contraction && !form.winograd && own_weights > machine_.l2 / 4.0
+                                  ? line.output * part(i) / line.pixels / (8 * machine_.lanes)
+                                  : (i > 0 ? 2 : 0);
+        const double partial_sums = counts[i] * line.output * part(i);
+        const double resident =
+            form.depth_passes == 1 ? buffers : bands_held + (read / form.depth_passes + partial_sums) / bands;
+        total +=
+            traffic_cycles(machine_, read * passes, resident * band_slack) - traffic_cycles(machine_, read * passes, 0);
+    }
+    return total;
 }
 
 Int depth_passes(const Plan& plan, const Stage& stage) {
-    if (!plan.has_weights(stage) || !plan.program[stage.anchor].window.tile.empty())
+    if (!plan.has_weights(stage) || !plan.program[stage.anchor].window.tile.empty() ||
+        !plan.program[stage.anchor].is_contraction())
         return 1;
     const Primitive& anchor = plan.program[stage.anchor];
-    const Dims& weights = plan.program[anchor.operands[1]].shape;
+    const Dims weights = plan.program.typical(plan.program[anchor.operands[1]].shape);
     Dims counts = anchor.window.kernel;
     counts.push_back(weights[weights.size() - 2]);
     const Int depth = product(counts), comfortable = std::max<Int>(plan.options.machine.l2 / 1024, 1);
-    if (2 * depth <= 3 * comfortable || weights.back() != anchor.columns() || anchor.size() < 16 * anchor.columns())
+    if (2 * depth <= 3 * comfortable || weights.back() != anchor.columns() || anchor.count < 16.0 * weights.back())
         return 1;
     const Int outermost = *std::find_if(counts.begin(), counts.end(), [](Int count) { return count > 1; });
     const Int least = std::min(outermost, ceil_div(depth, comfortable));
@@ -213,7 +320,10 @@ Tile choose_tile(const Machine& machine, const Product& product) {
     const Int spare = machine.fma ? 1 : 2; // for the broadcast, and for a product before it is added
     Tile best;
     double least = std::numeric_limits<double>::max();
-    for (Int vectors = 1; vectors <= std::min<Int>(8, ceil_div(product.columns, machine.lanes)); ++vectors) {
+    const Int step = product.pairs ? 2 : 1, widest = round_up(ceil_div(product.columns, machine.lanes), step);
+    for (Int vectors = step; vectors <= std::min<Int>(8, widest); vectors += step) {
+        if (product.vectors != 0 && vectors != product.vectors)
+            continue;
         const Int most = std::min<Int>((machine.registers - spare - vectors) / vectors, 16);
         for (Int rows = 1; rows <= (product.padded ? most : std::min(most, shortest)); ++rows) {
             if (const double cycles = tile_cycles(machine, product, {rows, vectors}); cycles < least) {

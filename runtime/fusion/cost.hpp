@@ -6,8 +6,8 @@
 
 namespace reweave::fusion {
 
-/// Starting and ending a kernel on all threads.
-constexpr double launch_cycles = 4000;
+/// Starting and ending a kernel on all threads, and on one.
+constexpr double launch_cycles = 4000, lone_launch_cycles = 500;
 
 /// Vector instructions for one vector of a light primitive.
 double work(const Primitive& primitive);
@@ -18,21 +18,41 @@ double traffic_cycles(const Machine& machine, double bytes, double resident);
 /// Arithmetic overlapped with reading weights from memory.
 double streaming_cycles(double arithmetic, double weight_bytes);
 
-/// The operations that the primitive's definition asks for, whatever the algorithm.
-double flops(const Program& program, TensorId id);
-/// One stage's arithmetic on the whole of its tensor: what a split of its columns shares out, and
-/// what each part repeats.
-struct StageCycles {
-    double shared = 0, repeated = 0;
+/// The work of a stage's anchor, and what `form` makes of it and of the stage's elements.
+Size operations(const Plan& plan, const Stage& stage);
+void set_prices(const Plan& plan, const Stage& stage, StageForm& form);
+/// The bytes of a product's second operand that each of its lines reads.
+Size weight_bytes(const Plan& plan, const Stage& stage);
+
+/// One thread's share of a chain of stages.
+class TaskCost {
+  public:
+    TaskCost(const Machine& machine, std::span<const Load> stages);
+
+    /// Of `lines` lines of the last stage, in bands of `band`, on `share` of the columns. If
+    /// `has_halo`, other tasks have the lines around these.
+    [[nodiscard]] double cycles(Int lines, Int band, double share, bool has_halo) const;
+
+  private:
+    /// For each line: cycles that a split of the columns shares out and that it repeats, bytes, and pixels.
+    struct Line {
+        double shared, repeated, inputs, sides, output, pixels;
+    };
+
+    [[nodiscard]] double recurrence_cycles(Int lines, double share) const;
+
+    const Machine& machine_;
+    std::span<const Load> stages_;
+    std::size_t first_column_;
+    std::array<Line, longest_chain> lines_;
 };
-StageCycles stage_cycles(const Plan& plan, const Stage& stage);
-/// The bytes of a contraction's second operand that each of its lines reads.
-double weight_bytes(const Plan& plan, const Stage& stage);
 
 /// Into how many equal passes a direct contraction cuts the outermost axis of its sum, so that
 /// what one pass reads stays in the cache.
 Int depth_passes(const Plan& plan, const Stage& stage);
 
+/// The products for each tile.
+Int winograd_points(const Window& window);
 /// The Winograd tile that is cheapest for `channels` to `output`; empty if the direct form is.
 Dims choose_winograd(const Machine& machine, const Window& window, Int channels, const Dims& output);
 /// How many of `tiles` to transform at once.
@@ -44,6 +64,9 @@ struct Product {
     Int depth = 1, columns = 1, parts = 1;
     /// Every tile is whole, even where that reaches beyond a run or the columns.
     bool padded = false;
+    /// The vectors must come in pairs; unless 0, there must be this many.
+    bool pairs = false;
+    Int vectors = 0;
 };
 Tile choose_tile(const Machine& machine, const Product& product);
 

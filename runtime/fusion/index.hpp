@@ -1,8 +1,12 @@
-// Symbolic coordinates: sums of multiples of variables and of quotients, with known bounds.
+// Symbolic coordinates: sums of multiples of variables, of quotients and of remainders.
 //
-// A remainder is written x - c*(x/c) and equal quotients are shared, so splitting an index and
-// joining it again cancels by plain arithmetic. That is how a chain of views turns out to be a
-// set of strides, and a vector of addresses turns out to be contiguous.
+// Splitting an index and joining it again cancels:
+//
+//     i  ->  (i / 6, i % 6)  ->  6 * (i / 6) + i % 6  ->  i
+//
+// That is how a chain of views turns out to be a set of strides, and a vector of addresses turns
+// out to be contiguous. A remainder is an atom with bounds of its own, so no scale and no bound
+// exceeds the size of a tensor, however long the chain.
 #pragma once
 
 #include "fusion/program.hpp"
@@ -12,13 +16,14 @@ namespace reweave::fusion {
 struct Index {
     struct Term {
         std::uint32_t atom;
-        Int scale;
+        Size scale;
         friend bool operator==(const Term&, const Term&) = default;
     };
 
-    Index(Int value = 0) : constant(value) {} // NOLINT(google-explicit-constructor)
+    Index(Size value) : constant(std::move(value)) {} // NOLINT(google-explicit-constructor)
+    Index(Int value = 0) : constant(value) {}         // NOLINT(google-explicit-constructor)
 
-    Int constant;
+    Size constant;
     /// By ascending atom; no scale is 0.
     std::vector<Term> terms;
 
@@ -26,43 +31,56 @@ struct Index {
 };
 
 Index operator+(const Index& a, const Index& b);
-Index operator*(Index a, Int scale);
+Index operator*(Index a, const Size& scale);
 inline Index operator-(const Index& a, const Index& b) {
     return a + b * -1;
 }
 
 using Coordinates = std::vector<Index>;
 
-/// The sum of each coordinate times its stride.
-Index dot(const Coordinates& at, const Dims& strides);
-
+/// Holds only where no axis is empty, which is wherever an element is computed.
 class IndexSpace {
   public:
+    /// Inclusive.
     struct Bounds {
-        Int low, high;
+        Size low, high;
     };
     struct Atom {
-        Bounds bounds;
-        /// 0 for a variable. A dividend is never negative.
-        Int divisor = 0;
+        enum class Kind : std::uint8_t { variable, quotient, remainder };
+        Kind kind = Kind::variable;
+        std::optional<Bounds> bounds;
+        /// A quotient rounds down, and its remainder is the next atom.
         Index dividend;
+        Size divisor;
+    };
+    struct Division {
+        Index quotient, remainder;
     };
 
     /// A new variable, whose atom has the next number, from 0 to `count` - 1.
-    Index variable(Int count);
+    Index variable(const Size& count);
     [[nodiscard]] const Atom& operator[](std::uint32_t atom) const { return atoms_[atom]; }
-    [[nodiscard]] Bounds bounds(const Index& index) const;
-    /// Rounds down.
-    Index divide(const Index& dividend, Int divisor);
+    /// Nothing if the sign of a scale cannot be told.
+    [[nodiscard]] std::optional<Bounds> bounds(const Index& index) const;
+    [[nodiscard]] bool is_at_least(const Index& index, const Size& least) const;
+    [[nodiscard]] bool is_below(const Index& index, const Size& limit) const;
+
+    Division divide(const Index& dividend, const Size& divisor);
+    /// The sum of each coordinate times its stride.
+    Index dot(const Coordinates& at, const Sizes& strides);
     /// The coordinates of element number `flat` of a row-major `shape`.
-    Coordinates unflatten(Index flat, std::span<const Int> shape);
+    Coordinates unflatten(Index flat, std::span<const Size> shape);
     /// Where in the operand of a view the element `at` is.
     Coordinates source(const Program& program, TensorId view, const Coordinates& at);
 
   private:
-    Index quotient(const Index& dividend, Int divisor);
+    void note_size(const Size& size);
+    [[nodiscard]] bool is_nonnegative(Size value) const;
+    Division by_atoms(const Index& dividend, const Size& divisor);
 
     std::vector<Atom> atoms_;
+    /// Sizes of axes whose form does not show that they are positive, such as `n - 2`.
+    Sizes sizes_;
 };
 
 } // namespace reweave::fusion

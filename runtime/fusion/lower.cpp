@@ -1,7 +1,9 @@
 #include "fusion/lower.hpp"
 
 #include "fusion/lowering.hpp"
+#include "fusion/markers.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/fragility.hpp"
 #include "ops/traits.hpp"
 #include "support/text.hpp"
 
@@ -10,18 +12,16 @@
 namespace reweave::fusion {
 namespace {
 
-Lowerer find_lowerer(ir::Op op) {
+const LowererEntry* find_lowerer(ir::Op op) {
     static const Lowerers table = [] {
         Lowerers all;
-        add_elementwise(all);
-        add_movement(all);
-        add_many_to_many(all);
-        add_attention(all);
-        add_einsum(all);
+        for (const auto add : {add_elementwise, add_movement, add_indexing, add_reductions, add_products, add_windows,
+                               add_attention, add_recurrent, add_einsum})
+            add(all);
         return all;
     }();
     const auto found = table.find(op.name());
-    return op.domain().empty() && found != table.end() ? found->second : nullptr;
+    return op.domain().empty() && found != table.end() ? &found->second : nullptr;
 }
 
 /// The 16-bit floats are left to the reference engine.
@@ -31,24 +31,30 @@ bool is_compiled(DType type) {
 
 class GraphLowerer {
   public:
-    GraphLowerer(const ir::Graph& graph, const Options& options)
-        : graph_(graph), options_(options), values_(graph.value_limit(), no_tensor) {}
+    GraphLowerer(const ir::Graph& graph, Symbols symbols, const Options& options)
+        : graph_(graph), options_(options), program_(std::move(symbols)), values_(graph.value_limit(), no_tensor),
+          is_bound_(program_.symbols.all().size()), fragility_(graph) {}
 
-    Program run() {
-        require_sane_sizes();
+    Program run(std::size_t outputs) {
         for (std::size_t slot = 0; slot < graph_.inputs().size(); ++slot)
             if (graph_[graph_.inputs()[slot]].is_used())
                 define(graph_.inputs()[slot], Kind::input, slot, {});
         for (const ir::NodeId node : graph_.order()) {
             program_.origin = node;
+            program_.symbols.subject = ir::describe(graph_, node);
+            require_sane_sizes(node);
             for (const ir::ValueId operand : graph_[node].operands)
                 if (operand)
                     tensor_of(operand);
-            if (!lower_empty(node) && !fold(node) && !lower_node(node))
+            if (graph_[node].op == markers::sized())
+                lower_sized(node);
+            else if (graph_[node].op == markers::guarded())
+                lower_guarded(graph_[node]);
+            else if (!lower_sizes(graph_[node]) && !lower_empty(node) && !fold(node) && !lower_node(node))
                 interpret(node);
         }
-        for (const ir::Graph::Output& output : graph_.outputs()) {
-            const TensorId tensor = tensor_of(output.value);
+        for (std::size_t slot = 0; slot < outputs; ++slot) {
+            const TensorId tensor = tensor_of(graph_.outputs()[slot].value);
             program_.outputs.push_back({program_.unshaped(tensor), program_[tensor].shape});
         }
         program_.remove_dead();
@@ -57,12 +63,11 @@ class GraphLowerer {
 
   private:
     /// Beyond any memory, and small enough that no product of a size and a stride overflows.
-    void require_sane_sizes() const {
-        for (const ir::NodeId node : graph_.order())
-            for (const ir::ValueId output : graph_[node].outputs)
-                if (graph_[output].is_used() && size(output) > (std::size_t{1} << 44U))
-                    fail(ir::describe(graph_, node), " makes ", graph_[output].facts,
-                         ", which needs more memory than there is");
+    void require_sane_sizes(ir::NodeId node) const {
+        for (const ir::ValueId output : graph_[node].outputs)
+            if (const ir::Facts& facts = graph_[output].facts; graph_[output].is_used() && facts.shape.is_static())
+                if (element_count(facts.shape.sizes()) > (std::size_t{1} << 44U))
+                    fail(ir::describe(graph_, node), " makes ", facts, ", which needs more memory than there is");
     }
 
     TensorId tensor_of(ir::ValueId value) {
@@ -71,43 +76,115 @@ class GraphLowerer {
         return values_[value.index];
     }
 
-    void define(ir::ValueId value, Kind kind, std::size_t slot, std::vector<TensorId> operands) {
+    /// Whether it is a plain tensor, whose sizes have expressions.
+    [[nodiscard]] bool is_sized(ir::ValueId value) const {
         const ir::Facts& facts = graph_[value].facts;
-        values_[value.index] = program_.add({.kind = kind,
-                                             .dtype = facts.dtype,
-                                             .shape = facts.shape.sizes(),
-                                             .operands = std::move(operands),
-                                             .axis = static_cast<Int>(slot)});
+        return facts.kind == ir::Facts::Kind::tensor && is_plain(facts.dtype) && facts.shape.has_rank() &&
+               std::ranges::all_of(declared_shape(graph_, value), ir::is_computable);
     }
 
-    [[nodiscard]] std::size_t size(ir::ValueId value) const { return element_count(graph_[value].facts.shape.sizes()); }
+    /// The symbols that the axes of a node's output are the first to give values to; -1 for the others.
+    [[nodiscard]] Dims unbound_axes(ir::ValueId value) const {
+        const ir::Node* marker = markers::sizer_of(graph_, value);
+        Dims numbers = marker != nullptr ? marker->attributes.get_ints("axes") : Dims();
+        std::ranges::replace_if(numbers, [&](Int number) { return number >= 0 && is_bound_[number]; }, -1);
+        return numbers;
+    }
+
+    Dims bind(Dims numbers) {
+        for (Int& number : numbers) {
+            if (number >= 0 && is_bound_[number])
+                number = -1;
+            else if (number >= 0)
+                is_bound_[number] = true;
+        }
+        return numbers;
+    }
+
+    void define(ir::ValueId value, Kind kind, std::size_t slot, std::vector<TensorId> operands) {
+        Primitive source{.kind = kind, .dtype = graph_[value].facts.dtype, .operands = std::move(operands)};
+        source.axis = static_cast<Int>(slot);
+        source.opaque = !is_sized(value);
+        if (!source.opaque)
+            source.shape = declared_shape(graph_, value);
+        source.symbols = bind(unbound_axes(value));
+        values_[value.index] = program_.add(std::move(source));
+    }
+
+    void read(TensorId list, Dims numbers) {
+        if (std::ranges::any_of(numbers, [](Int number) { return number >= 0; }))
+            program_.add({.kind = Kind::read, .shape = {0}, .operands = {list}, .symbols = std::move(numbers)});
+    }
+
+    void lower_sized(ir::NodeId id) {
+        const ir::Node& node = graph_[id];
+        TensorId tensor = values_[node.operands[0].index];
+        if (!program_[tensor].opaque) {
+            read(tensor, bind(node.attributes.get_ints("elements")));
+            const Sizes shape = program_[tensor].shape;
+            if (const Dims numbers = node.attributes.get_ints("axes"); !numbers.empty())
+                read(program_.list(DType::i64, {std::ssize(shape)}, shape), bind(numbers));
+            Lowering lowering(graph_, id, options_, program_, values_);
+            tensor = lowering.fit(tensor, graph_[node.outputs[0]].facts.shape.dims());
+        }
+        values_[node.outputs[0].index] = tensor;
+    }
+
+    /// The attention's own lowering has seen the marker.
+    void lower_guarded(const ir::Node& node) {
+        TensorId tensor = values_[node.operands[0].index];
+        if (program_[tensor].kind == Kind::result) // unless it was left to the reference engine
+            tensor = program_.map(Scalar::select, {program_.map(Scalar::equal, {tensor, tensor}), tensor,
+                                                   values_[node.operands[1].index]});
+        values_[node.outputs[0].index] = tensor;
+    }
+
+    bool lower_sizes(const ir::Node& node) {
+        const ir::Facts& facts = graph_[node.outputs[0]].facts;
+        if (node.outputs.size() != 1 || !facts.elements || !facts.shape.is_static() ||
+            !std::ranges::all_of(*facts.elements, ir::is_computable))
+            return false;
+        values_[node.outputs[0].index] = program_.list(facts.dtype, facts.shape.sizes(), *facts.elements);
+        return true;
+    }
 
     /// Outputs with no elements are constants. True if there are no others.
     bool lower_empty(ir::NodeId node) {
         bool all = true;
         for (const ir::ValueId output : graph_[node].outputs) {
-            const ir::Facts& facts = graph_[output].facts;
-            if (graph_[output].is_used() && size(output) == 0 && is_plain(facts.dtype))
-                values_[output.index] = program_.constant(Tensor::zeros(facts.dtype, facts.shape.sizes()));
+            if (!graph_[output].is_used())
+                continue;
+            const Sizes& shape = declared_shape(graph_, output);
+            const DType type = graph_[output].facts.dtype;
+            if (!is_sized(output) || product(shape) != 0 || !is_decided(output))
+                all = false;
             else
-                all = all && !graph_[output].is_used();
+                values_[output.index] =
+                    program_.table(type, shape, shape, [type](const Dims& dims) { return Tensor::zeros(type, dims); });
         }
         return all;
+    }
+
+    /// Whether its shape is known before its node has run.
+    [[nodiscard]] bool is_decided(ir::ValueId value) const {
+        return std::ranges::all_of(unbound_axes(value), [](Int number) { return number < 0; });
     }
 
     /// Evaluates what the rewriter leaves unfolded to keep files small, unless it is a mere fill.
     bool fold(ir::NodeId id) {
         const ir::Node& node = graph_[id];
-        if (node.op.is("Shape") || node.op.is("Size"))
-            return fold_shape(node);
         std::vector<Tensor> inputs;
         for (const ir::ValueId operand : node.operands) {
             inputs.push_back(operand ? program_[values_[operand.index]].constant : Tensor());
             if (operand && !inputs.back())
                 return false;
         }
+        for (const ir::ValueId output : node.outputs)
+            if (graph_[output].is_used() && !(is_sized(output) && graph_[output].facts.shape.is_static()))
+                return false;
         const bool grows = node.op.is("Expand") || node.op.is("ConstantOfShape") || node.op.is("Tile");
-        if ((grows && size(node.outputs[0]) > (1U << 16U)) || !ops::is_pure(graph_, id))
+        if ((grows && element_count(graph_[node.outputs[0]].facts.shape.sizes()) > (1U << 16U)) ||
+            !node.bodies.empty() || !ops::is_pure(graph_, id))
             return false;
         const std::vector<Tensor> results = ops::evaluate(node.op, node.attributes, inputs, node.outputs.size());
         for (std::size_t slot = 0; slot < node.outputs.size(); ++slot)
@@ -116,36 +193,38 @@ class GraphLowerer {
         return true;
     }
 
-    bool fold_shape(const ir::Node& node) {
-        const ir::Facts& result = graph_[node.outputs[0]].facts;
-        if (!result.elements)
-            return false;
-        Dims elements;
-        for (const ir::Dim& element : *result.elements)
-            elements.push_back(element.value());
-        values_[node.outputs[0].index] = program_.constant(Tensor::list(elements).reshaped(result.shape.sizes()));
-        return true;
+    [[nodiscard]] bool has_compiled_ends(const ir::Node& node) const {
+        const bool takes_empty = node.op.is("Concat") || node.op.is("Resize") || node.op.is("ConstantOfShape") ||
+                                 node.op.is("CastLike") || node.op.is("Attention") || ops::traits(node.op).reshape;
+        for (const ir::ValueId operand : node.operands) {
+            if (!operand)
+                continue;
+            const Primitive& tensor = program_[values_[operand.index]];
+            const bool is_list = tensor.constant && operand != node.operands[0] && ops::traits(node.op).reduce;
+            if (tensor.opaque || !is_compiled(tensor.dtype) || (tensor.size == 0 && !takes_empty && !is_list))
+                return false;
+        }
+        return std::ranges::all_of(node.outputs, [&](ir::ValueId output) {
+            return !graph_[output].is_used() ||
+                   (is_sized(output) && is_compiled(graph_[output].facts.dtype) && is_decided(output));
+        });
     }
 
     bool lower_node(ir::NodeId id) {
         const ir::Node& node = graph_[id];
-        const Lowerer lowerer = find_lowerer(node.op);
-        if (lowerer == nullptr || node.legacy)
+        const LowererEntry* lowerer = find_lowerer(node.op);
+        if (lowerer == nullptr || node.legacy || !has_compiled_ends(node))
             return false;
-        const bool takes_empty = node.op.is("Concat") || node.op.is("Resize") || node.op.is("ConstantOfShape") ||
-                                 node.op.is("CastLike") || ops::traits(node.op).reshape;
-        for (const ir::ValueId operand : node.operands) {
-            if (!operand)
-                continue;
-            const bool is_list =
-                graph_[operand].facts.constant && operand != node.operands[0] && ops::traits(node.op).reduce;
-            if (!is_compiled(graph_[operand].facts.dtype) || (size(operand) == 0 && !takes_empty && !is_list))
-                return false;
+        const std::size_t guards = program_.symbols.guards().size();
+        try {
+            Lowering lowering(graph_, id, options_, program_, values_);
+            lowering.is_read_exactly = fragility_.is_read_exactly(node.outputs[0]);
+            if (lowerer->lower(lowering))
+                return true;
+        } catch (const TooGeneral&) { // NOLINT(bugprone-empty-catch): the reference engine takes any size
         }
-        if (!is_compiled(graph_[node.outputs[0]].facts.dtype))
-            return false;
-        Lowering lowering(graph_, id, options_, program_, values_);
-        return lowerer(lowering);
+        program_.symbols.keep_guards(guards);
+        return false;
     }
 
     void interpret(ir::NodeId id) {
@@ -164,85 +243,27 @@ class GraphLowerer {
     const Options& options_;
     Program program_;
     std::vector<TensorId> values_;
+    /// By symbol.
+    std::vector<bool> is_bound_;
+    ops::Fragility fragility_;
 };
 
 } // namespace
-
-Lowering::Lowering(const ir::Graph& graph, ir::NodeId node, const Options& options, Program& program,
-                   std::vector<TensorId>& values)
-    : node(graph[node]), attributes(graph[node].attributes), options(options), program(program), graph_(graph),
-      values_(values) {}
-
-Tensor Lowering::constant(std::size_t input) const {
-    return has(input) ? program[in(input)].constant : Tensor();
-}
-
-Dims Lowering::result_shape(std::size_t output) const {
-    return graph_[node.outputs[output]].facts.shape.sizes();
-}
-
-bool Lowering::has_one_result() const {
-    for (std::size_t output = 1; output < node.outputs.size(); ++output)
-        if (is_used(output))
-            return false;
-    return true;
-}
-
-Int Lowering::axis(Int fallback) const {
-    const Int axis = attributes.get_int("axis", fallback);
-    return axis < 0 ? axis + static_cast<Int>(shape(0).size()) : axis;
-}
-
-TensorId Lowering::positions(const Dims& shape, std::size_t axis) {
-    Dims along(shape.size(), 1);
-    along[axis] = shape[axis];
-    return program.constant(Tensor::from_ints(DType::i64, along, iota(shape[axis])));
-}
-
-Dims Lowering::order_of(TensorId tensor) const {
-    const Primitive& view = program[tensor];
-    return view.kind == Kind::transpose && view.glue ? inverse(view.axes) : iota(view.shape.size());
-}
-
-Dims Lowering::common_order() const {
-    const Dims result = result_shape();
-    Dims best = iota(result.size());
-    Int largest = 0;
-    for (std::size_t input = 0; input < input_count(); ++input) {
-        if (!has(input) || shape(input).size() != result.size() || order_of(in(input)) == iota(result.size()))
-            continue;
-        if (const Int size = program[in(input)].size(); size > largest) {
-            largest = size;
-            best = order_of(in(input));
-        }
-    }
-    return best;
-}
-
-TensorId Lowering::reorder(TensorId tensor, const Dims& order) {
-    const TensorId moved = program.transpose(program.with_rank(tensor, order.size()), order);
-    const Primitive& view = program[moved];
-    if (view.kind != Kind::transpose || program[view.operands[0]].kind != Kind::constant)
-        return moved;
-    const Tensor& data = program[view.operands[0]].constant;
-    return program.constant(ops::evaluate(ir::Op("Transpose"), {{"perm", view.axes}}, {&data, 1}, 1)[0]);
-}
-
-bool Lowering::give(TensorId tensor, std::size_t output) {
-    values_[node.outputs[output].index] = program.reshape(tensor, result_shape(output));
-    return true;
-}
-
-bool Lowering::give_from(TensorId tensor, const Dims& order, std::size_t output) {
-    return give(program.transpose(tensor, inverse(order)), output);
-}
 
 bool has_lowering(ir::Op op) {
     return find_lowerer(op) != nullptr;
 }
 
-Program lower(const ir::Graph& graph, const Options& options) {
-    return GraphLowerer(graph, options).run();
+Shaping shaping_need(ir::Op op, std::size_t input) {
+    const LowererEntry& entry = *find_lowerer(op);
+    const auto has = [&](unsigned bits) { return input < 8 && (bits >> input & 1U) != 0; };
+    return has(entry.plain) || ops::traits(op).elementwise ? Shaping::none
+           : has(entry.sizes)                              ? Shaping::sizes
+                                                           : Shaping::structure;
+}
+
+Program lower(const ir::Graph& graph, std::size_t outputs, Symbols symbols, const Options& options) {
+    return GraphLowerer(graph, std::move(symbols), options).run(outputs);
 }
 
 } // namespace reweave::fusion

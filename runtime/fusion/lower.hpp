@@ -1,17 +1,26 @@
-// From a graph of static shapes to primitives.
+// From a sized graph to primitives.
 #pragma once
 
 #include "fusion/plan.hpp"
 
 namespace reweave::fusion {
 
+/// How the elements of a value decide shapes.
+enum class Shaping : std::uint8_t {
+    none,
+    sizes,    ///< as sizes or offsets, which may be symbols
+    structure ///< as axes, steps or scales, which must be numbers
+};
+
 /// Whether some forms of `op` become primitives.
 bool has_lowering(ir::Op op);
-/// Whether an `Attention` does: it has no cache, no cap and no further results.
+/// What its lowering needs of an input that decides the result's shape.
+Shaping shaping_need(ir::Op op, std::size_t input);
+/// Whether an `Attention` has a lowering: it has no cap, and its scores are no result.
 bool is_plain_attention(const ir::Graph& graph, const ir::Node& node);
 
-/// Every value that is used must be a tensor of static shape, and no node may have a body. A node
-/// with no lowering becomes an `external`.
-Program lower(const ir::Graph& graph, const Options& options);
+/// The first `outputs` of a graph whose sizes are numbers or expressions over `symbols`, and in which
+/// no node that can run has a body. A node with no lowering becomes an `external`.
+Program lower(const ir::Graph& graph, std::size_t outputs, Symbols symbols, const Options& options);
 
 } // namespace reweave::fusion

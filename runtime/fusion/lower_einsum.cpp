@@ -13,9 +13,9 @@ bool has(const Labels& labels, Int label) {
     return std::ranges::find(labels, label) != labels.end();
 }
 
-Labels joined(std::initializer_list<Labels> groups) {
-    Labels all;
-    for (const Labels& group : groups)
+template <class List = Labels> List joined(std::initializer_list<List> groups) {
+    List all;
+    for (const List& group : groups)
         all.insert(all.end(), group.begin(), group.end());
     return all;
 }
@@ -28,14 +28,15 @@ TensorId ordered(Program& program, TensorId tensor, const Labels& from, Labels t
 }
 
 /// The size of each label. Nothing for a diagonal, or for a size of 1 that is broadcast.
-std::optional<std::map<Int, Int>> sizes_of(const Lowering& in, const std::vector<Labels>& inputs) {
-    std::map<Int, Int> sizes;
+std::optional<std::map<Int, Size>> label_sizes(const Lowering& in, const std::vector<Labels>& inputs) {
+    std::map<Int, Size> sizes;
     for (std::size_t input = 0; input < inputs.size(); ++input) {
-        const Dims shape = in.shape(input);
+        const Sizes shape = in.shape(input);
         for (std::size_t axis = 0; axis < shape.size(); ++axis) {
             const Int label = inputs[input][axis];
-            if (std::ranges::count(inputs[input], label) > 1 ||
-                sizes.emplace(label, shape[axis]).first->second != shape[axis])
+            const Size& size = sizes.emplace(label, shape[axis]).first->second;
+            if (std::ranges::count(inputs[input], label) > 1 || (size == 1) != (shape[axis] == 1) ||
+                !in.program.symbols.guess_equal(size, shape[axis]))
                 return std::nullopt;
         }
     }
@@ -44,7 +45,7 @@ std::optional<std::map<Int, Int>> sizes_of(const Lowering& in, const std::vector
 
 bool einsum(Lowering& in) {
     const auto [inputs, output] = ops::einsum_labels(in.graph(), in.node);
-    const auto sizes = sizes_of(in, inputs);
+    const auto sizes = label_sizes(in, inputs);
     Program& program = in.program;
     if (sizes && inputs.size() == 1 && output.size() == inputs[0].size())
         return in.give(ordered(program, in.in(0), inputs[0], output));
@@ -59,14 +60,15 @@ bool einsum(Lowering& in) {
     if (joined({batch, rows, summed}).size() != left.size() || joined({batch, summed, columns}).size() != right.size())
         return false;
 
-    const auto dims = [&](Labels labels) {
-        for (Int& label : labels)
-            label = sizes->at(label);
-        return labels;
+    const auto dims = [&](const Labels& labels) {
+        Sizes result;
+        for (const Int label : labels)
+            result.push_back(sizes->at(label));
+        return result;
     };
     const auto matrices = [&](std::size_t input, const Labels& down, const Labels& across) {
         return program.reshape(ordered(program, in.in(input), inputs[input], joined({batch, down, across})),
-                               joined({dims(batch), {product(dims(down)), product(dims(across))}}));
+                               joined<Sizes>({dims(batch), {product(dims(down)), product(dims(across))}}));
     };
     const TensorId first = matrices(0, rows, summed);
     const TensorId result = multiply(program, first, matrices(1, summed, columns));

@@ -2,6 +2,7 @@
 #include "fusion/lowering.hpp"
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 namespace reweave::fusion {
@@ -41,9 +42,6 @@ class Formula {
 
     Term operator[](std::size_t input) const {
         return {&lowering_.program, lowering_.reorder(lowering_.in(input), order_)};
-    }
-    [[nodiscard]] double real(std::string_view name, float fallback) const {
-        return lowering_.attributes.get_float(name, fallback);
     }
     Lowering* operator->() const { return &lowering_; }
     [[nodiscard]] bool give(Term result) const { return lowering_.give_from(result.id, order_); }
@@ -108,10 +106,16 @@ Term softplus(const Formula& in) {
            select(u.apply(Scalar::equal, 1.0), e, u.apply(Scalar::log) * (e / (u - 1.0)));
 }
 
+/// A float's bound that is left out is its largest finite number.
 Term clip(const Formula& in) {
-    const auto bound = [&](std::size_t input) { return Term{&in->program, in->program.reshape(in->in(input), {})}; };
-    const Term raised = in->has(1) ? in[0].apply(Scalar::at_least, bound(1)) : in[0];
-    return in->has(2) ? raised.apply(Scalar::at_most, bound(2)) : raised;
+    const double largest =
+        in[0].type() == DType::f32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+    const auto bounded = [&](Term x, Scalar function, std::size_t input, double fallback) {
+        if (in->has(input))
+            return x.apply(function, Term{&in->program, in->program.reshape(in->in(input), {})});
+        return is_float(x.type()) ? x.apply(function, fallback) : x;
+    };
+    return bounded(bounded(in[0], Scalar::at_least, 1, -largest), Scalar::at_most, 2, largest);
 }
 
 Term leaky(Term x, Term slope) {
@@ -135,28 +139,33 @@ bool power(Lowering& lowering) {
         if (exponent.double_at(0) == 3)
             return in.give(x * x * x);
     }
-    return lowering.type(1) == x.type() && in.give(x.apply(Scalar::pow, in[1]));
+    // An exponent of another type must be the same number in this one.
+    const Tensor exponent = lowering.constant(1);
+    const bool converts = lowering.type(1) == x.type() || size_of(lowering.type(1)) < size_of(x.type()) ||
+                          (exponent && exponent.size() == 1 &&
+                           Tensor::scalar(x.type(), exponent.double_at(0)).double_at(0) == exponent.double_at(0));
+    return converts && in.give(x.apply(Scalar::pow, in[1].as(x.type())));
 }
 
 bool batch_normalization(Lowering& lowering) {
     if (lowering.attributes.get_int("training_mode", 0) != 0 || !lowering.has_one_result() ||
         lowering.shape(0).size() < 2)
         return false;
-    const Dims shape = lowering.shape(0);
+    const Sizes shape = lowering.shape(0);
     const Dims order = lowering.order_of(lowering.in(0));
-    Dims along(shape.size(), 1);
+    Sizes along(shape.size(), 1);
     along[1] = shape[1];
     std::vector<std::vector<double>> parameters;
     for (std::size_t input = 1; input < 5; ++input) {
-        if (!lowering.constant(input) || lowering.shape(input) != Dims{shape[1]})
+        if (!lowering.constant(input) || lowering.shape(input) != Sizes{shape[1]})
             return false;
         parameters.push_back(lowering.constant(input).to_doubles());
     }
     std::vector<double>& scale = parameters[0];
     for (std::size_t channel = 0; channel < scale.size(); ++channel)
-        scale[channel] /= std::sqrt(parameters[3][channel] + lowering.attributes.get_float("epsilon", 1e-5F));
+        scale[channel] /= std::sqrt(parameters[3][channel] + lowering.real("epsilon"));
     const auto term = [&](const std::vector<double>& values) {
-        const Tensor tensor = Tensor::from_doubles(lowering.type(), permute(along, order), values);
+        const Tensor tensor = Tensor::from_doubles(lowering.type(), numbers_of(permute(along, order)), values);
         return Term{&lowering.program, lowering.program.constant(tensor)};
     };
     // The mean goes first: merged into the bias, it would cancel the digits of a narrow channel.
@@ -173,13 +182,13 @@ struct Quantization {
 std::optional<Quantization> quantization(Lowering& in, const Dims& order) {
     if (in.type(1) != DType::f32 || in.attributes.get_int("block_size", 0) != 0)
         return std::nullopt;
-    const Dims shape = in.shape(0);
+    const Sizes shape = in.shape(0);
     const Int axis = in.axis(1);
     std::vector<Term> terms;
     for (std::size_t input = 1; in.has(input); ++input) {
-        Dims along(shape.size(), 1);
+        Sizes along(shape.size(), 1);
         if (product(in.shape(input)) != 1) {
-            if (axis < 0 || axis >= std::ssize(shape) || in.shape(input) != Dims{shape[axis]})
+            if (axis < 0 || axis >= std::ssize(shape) || in.shape(input) != Sizes{shape[axis]})
                 return std::nullopt;
             along[axis] = shape[axis];
         }
@@ -246,6 +255,7 @@ void add_elementwise(Lowerers& table) {
         {"Tanh", of_floats<unary<Scalar::tanh>>},
         {"Sin", of_floats<unary<Scalar::sin>>},
         {"Cos", of_floats<unary<Scalar::cos>>},
+        {"Atan", of_floats<unary<Scalar::atan>>},
         {"Floor", of_floats<unary<Scalar::floor>>},
         {"Ceil", of_floats<unary<Scalar::ceil>>},
         {"Round", of_floats<unary<Scalar::round>>},
@@ -265,12 +275,11 @@ void add_elementwise(Lowerers& table) {
         {"Cast", of_any_type<+[](In in) { return in[0].as(in->result_type()); }>},
         {"CastLike", of_any_type<+[](In in) { return in[0].as(in->result_type()); }>},
         {"PRelu", of_any_type<+[](In in) { return leaky(in[0], in[1]); }>},
-        {"LeakyRelu", of_floats<+[](In in) { return leaky(in[0], in[0].number(in.real("alpha", 0.01F))); }>},
+        {"LeakyRelu", of_floats<+[](In in) { return leaky(in[0], in[0].number(in->real("alpha"))); }>},
         {"Reciprocal", of_floats<+[](In in) { return in[0].number(1) / in[0]; }>},
         {"Sigmoid", of_floats<+[](In in) { return sigmoid(in[0]); }>},
-        {"Swish", of_floats<+[](In in) { return in[0] * sigmoid(in[0] * in.real("alpha", 1)); }>},
-        {"HardSigmoid",
-         of_floats<+[](In in) { return hard_sigmoid(in[0], in.real("alpha", 0.2F), in.real("beta", 0.5F)); }>},
+        {"Swish", of_floats<+[](In in) { return in[0] * sigmoid(in[0] * in->real("alpha")); }>},
+        {"HardSigmoid", of_floats<+[](In in) { return hard_sigmoid(in[0], in->real("alpha"), in->real("beta")); }>},
         {"HardSwish", of_floats<+[](In in) { return in[0] * hard_sigmoid(in[0], 1.0 / 6, 0.5); }>},
         {"IsNaN", of_floats<+[](In in) { return in[0].apply(Scalar::equal, in[0]).apply(Scalar::bit_xor, 1.0); }>},
         {"Mean",

@@ -3,7 +3,11 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <limits>
 #include <sched.h>
 #include <unistd.h>
 
@@ -20,13 +24,43 @@ std::string_view widest_isa() {
 #endif
 }
 
+/// The cores that a control group's quota pays for: the least of its own and its ancestors'.
+double quota_cores() {
+    double cores = std::numeric_limits<double>::infinity();
+    const auto read = [&](const std::string& quota_file, const std::string& period_file) {
+        double quota = 0, period = 0;
+        std::ifstream file(quota_file);
+        file >> quota;
+        if (period_file.empty())
+            file >> period;
+        else
+            std::ifstream(period_file) >> period;
+        cores = quota > 0 && period > 0 ? std::min(cores, quota / period) : cores;
+    };
+    std::ifstream groups("/proc/self/cgroup");
+    for (std::string line; std::getline(groups, line);) { // "0::/a/b" in version 2, "4:cpu,cpuacct:/a/b" in version 1
+        const std::size_t first = line.find(':'), second = line.find(':', first + 1);
+        const std::string controllers = line.substr(first + 1, second - first - 1);
+        for (std::filesystem::path group = line.substr(second + 1);; group = group.parent_path()) {
+            const std::string folder = cat("/sys/fs/cgroup/", controllers, group.string());
+            if (controllers.empty())
+                read(folder + "/cpu.max", "");
+            else if (cat(',', controllers, ',').find(",cpu,") != std::string::npos)
+                read(folder + "/cpu.cfs_quota_us", folder + "/cpu.cfs_period_us");
+            if (!group.has_relative_path())
+                break;
+        }
+    }
+    return cores;
+}
+
 std::int64_t usable_cores() {
+    std::int64_t cores = std::max<std::int64_t>(1, sysconf(_SC_NPROCESSORS_ONLN));
 #ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
+    if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        cores = CPU_COUNT(&allowed);
 #endif
-    return std::max<std::int64_t>(1, sysconf(_SC_NPROCESSORS_ONLN));
+    return static_cast<std::int64_t>(std::min(static_cast<double>(cores), std::ceil(quota_cores())));
 }
 
 Machine with_isa(std::string_view isa) {

@@ -15,6 +15,9 @@ struct Placement {
 
 Placement place(const Program& program, const Options& options);
 
+/// Whether this view of the anchor's second operand is of a constant, and the same at every size.
+bool is_packable(const Program& program, const Primitive& anchor, const Layout& view);
+
 /// The view `id` as strides over `base`, which is at the end of its chain of views; nothing if
 /// its addresses are not linear in its coordinates. An axis of size 1 gets the stride 0.
 std::optional<Layout> as_strides(const Program& program, const std::vector<Layout>& layouts, TensorId id,

@@ -2,53 +2,63 @@
 #include "fusion/plan.hpp"
 
 #include "fusion/cost.hpp"
-#include "fusion/schedule.hpp"
+#include "fusion/index.hpp"
+#include "fusion/loads.hpp"
+#include "fusion/placement.hpp"
 #include "fusion/stages.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace reweave::fusion {
 namespace {
 
-constexpr std::size_t longest_chain = 6;
+/// A stage that only pads or reorders may join a chain that is already this long.
+constexpr std::size_t longest_chosen_chain = 6;
 /// A smaller share of the time is within the error of the cost model.
 constexpr double least_gain = 0.01;
 
 /// Whether line i of the view that `stage` reads lies in part i of `lines` equal parts of its base.
-bool reads_by_lines(const Plan& plan, const Stage& stage, TensorId base, Int lines) {
+bool reads_by_lines(const Plan& plan, const Stage& stage, TensorId base, const Size& lines) {
     const Primitive& anchor = plan.program[stage.anchor];
-    if (anchor.kind == Kind::normalize)
-        return anchor.operands[0] == base;
+    const std::optional<Size> line = exact_div(plan.extent(base), lines);
+    if (!line || anchor.kind == Kind::normalize)
+        return line && anchor.operands[0] == base;
     const Layout& view = stage.operands[0];
-    const Dims& shape = plan.program[anchor.operands[0]].shape;
-    if (view.home != base || plan.extent(base) % lines != 0)
-        return false;
-    const Int line = plan.extent(base) / lines;
+    const Sizes& shape = plan.program[anchor.operands[0]].shape;
     const std::size_t line_axes = anchor.kind == Kind::matmul ? shape.size() - 1 : 2;
-    Int low = view.offset, high = view.offset, expected = line;
+    IndexSpace space;
+    Index within = view.offset;
+    Size expected = *line;
     for (std::size_t axis = shape.size(); axis-- > 0;) {
         if (axis >= line_axes) {
-            (view.strides[axis] < 0 ? low : high) += view.strides[axis] * (shape[axis] - 1);
+            within = within + space.variable(shape[axis]) * view.strides[axis];
             continue;
         }
-        if (shape[axis] > 1 && view.strides[axis] != expected)
+        if (shape[axis] != 1 && view.strides[axis] != expected)
             return false;
-        expected *= shape[axis];
+        expected = expected * shape[axis];
     }
-    return low >= 0 && high < line;
+    return view.home == base && space.is_at_least(within, 0) && space.is_below(within, *line);
+}
+
+/// Whether the stage's lines are rows of its result, which others can follow.
+bool has_rows(const Plan& plan, const Stage& stage) {
+    const Primitive& anchor = plan.program[stage.anchor];
+    return anchor.is_contraction() || anchor.kind == Kind::window || anchor.kind == Kind::normalize;
 }
 
 /// Whether `stage` can compute any one of `lines` equal parts of its root alone.
-bool writes_by_lines(const Plan& plan, const Stage& stage, Int lines) {
-    const Primitive& root = plan.program[stage.root];
-    if (root.size() / root.columns() % lines != 0)
+bool writes_by_lines(const Plan& plan, const Stage& stage, const Size& lines) {
+    if (!exact_div(plan.program[stage.root].rows(), lines))
         return false;
     if (stage.anchor == no_tensor)
         return true;
     const auto reorders = [&](TensorId id) { return plan.program[id].kind == Kind::transpose; };
-    return natural_lines(plan, stage) == lines && std::none_of(stage.epilogue.begin(), stage.epilogue.end(), reorders);
+    return has_rows(plan, stage) && natural_lines(plan, stage) == lines &&
+           std::ranges::none_of(stage.epilogue, reorders);
 }
 
 class Chainer {
@@ -64,8 +74,7 @@ class Chainer {
         }
         for (FusionGroup& group : plan.groups) {
             Stage& stage = group.stages[0];
-            const Int lines = natural_lines(plan, stage);
-            stage.lines = lines > 0 ? lines : plan.options.machine.threads;
+            stage.lines = natural_lines(plan, stage).value_or(plan.options.machine.threads);
             for (const TensorId input : stage.inputs)
                 ++readers_[input];
             groups_[stage.root] = std::move(group);
@@ -76,14 +85,12 @@ class Chainer {
         for (const auto& [root, group] : groups_)
             offer(root);
         // Each round removes a group.
-        while (!gains_.empty()) {
-            const auto best = std::max_element(gains_.begin(), gains_.end(),
-                                               [](const auto& a, const auto& b) { return a.second < b.second; });
-            const TensorId root = best->first;
+        while (!offers_.empty()) {
+            const TensorId root = offers_.begin()->second;
             const TensorId producer = producer_of(root);
             groups_[root].stages = joined(producer, root);
             groups_.erase(producer);
-            gains_.erase(producer);
+            withdraw(producer);
             offer(root);
             if (const auto reader = reader_of_.find(root); reader != reader_of_.end())
                 offer(reader->second);
@@ -97,14 +104,14 @@ class Chainer {
     /// The group whose result only the group `root` reads, a band at a time.
     [[nodiscard]] TensorId producer_of(TensorId root) const {
         const Stage& stage = groups_.at(root).stages.front();
-        if (natural_lines(plan_, stage) == 0)
+        if (stage.anchor == no_tensor || !has_rows(plan_, stage))
             return no_tensor;
         const TensorId base = stage.operands.empty() ? program_[stage.anchor].operands[0] : stage.operands[0].home;
         const auto found = groups_.find(base);
         if (found == groups_.end() || readers_[base] != 1 || program_[base].kind >= Kind::external ||
             is_read_twice(stage, base))
             return no_tensor;
-        const Int lines = input_lines(plan_, stage);
+        const Size lines = input_lines(plan_, stage);
         return reads_by_lines(plan_, stage, base, lines) && writes_by_lines(plan_, found->second.stages.back(), lines)
                    ? base
                    : no_tensor;
@@ -133,8 +140,22 @@ class Chainer {
                            [&](TensorId id) { return program_[id].glue || program_[id].node == node; });
     }
 
+    void withdraw(TensorId root) {
+        if (const auto found = gains_.extract(root))
+            offers_.erase({-found.mapped(), root});
+    }
+
+    void propose(TensorId root, double gain) {
+        gains_[root] = gain;
+        offers_.emplace(-gain, root);
+    }
+
+    [[nodiscard]] double cycles(const std::vector<Stage>& stages) const {
+        return choose_split(plan_.options.machine, typical_loads(plan_, stages)).cycles;
+    }
+
     void offer(TensorId root) {
-        gains_.erase(root);
+        withdraw(root);
         const TensorId producer = producer_of(root);
         if (producer == no_tensor)
             return;
@@ -144,16 +165,18 @@ class Chainer {
         const Stage& last = before.stages.back();
         const bool own =
             program_[producer].kind == Kind::pad && program_[producer].node == program_[after.stages[0].anchor].node;
+        if (before.stages.size() + after.stages.size() > longest_chain)
+            return;
         if (own || is_part_of(last, program_[after.stages[0].anchor].node)) {
-            gains_[root] = 1e30;
+            propose(root, 1e30);
             return;
         }
-        if (plan_.options.fusion != Fusion::full || before.stages.size() + after.stages.size() > longest_chain)
+        if (plan_.options.fusion != Fusion::full || before.stages.size() + after.stages.size() > longest_chosen_chain)
             return;
-        const double apart = choose_split(plan_, before.stages).cycles + choose_split(plan_, after.stages).cycles;
-        const double together = choose_split(plan_, joined(producer, root)).cycles;
+        const double apart = cycles(before.stages) + cycles(after.stages);
+        const double together = cycles(joined(producer, root));
         if (together < apart * (1 - least_gain))
-            gains_[root] = apart - together;
+            propose(root, apart - together);
         else if (together < apart * (1 + least_gain))
             before.reason = "sharing a kernel with its reader would gain nothing";
         else
@@ -167,74 +190,132 @@ class Chainer {
     std::vector<int> readers_;
     std::map<TensorId, FusionGroup> groups_;
     std::map<TensorId, double> gains_;
+    /// The same, the greatest first.
+    std::set<std::pair<double, TensorId>> offers_;
     std::map<TensorId, TensorId> reader_of_;
 };
 
 std::string method_of(const Plan& plan, const Stage& stage) {
     if (stage.anchor == no_tensor)
-        return plan.program[stage.root].kind == Kind::external ? "interpreted" : "loop";
+        return plan.program[stage.root].is_outside() ? "interpreted" : "loop";
     const Primitive& anchor = plan.program[stage.anchor];
     const std::string tile = cat(stage.tile.rows, "x", stage.tile.vectors * plan.options.machine.lanes);
     if (!anchor.window.tile.empty())
         return cat("winograd F(", join(anchor.window.tile, "x"), ",", join(anchor.window.kernel, "x"), ") ", tile);
-    if (anchor.is_contraction())
-        return cat("tiled ", tile);
-    return anchor.kind == Kind::window ? "window" : anchor.kind == Kind::reduce ? "reduction" : "rows";
+    switch (anchor.kind) {
+    case Kind::window: return "window";
+    case Kind::reduce: return "reduction";
+    case Kind::normalize: return "rows";
+    case Kind::cumulative: return "running sum";
+    case Kind::scatter: return "scatter";
+    case Kind::attention: return anchor.attention.has_cache ? "attention with cache" : "attention";
+    default: return cat(anchor.is_contraction() ? "tiled " : "recurrent ", tile, stage.narrow ? " bf16" : "");
+    }
+}
+
+Size bytes_of(const Primitive& tensor) {
+    return tensor.size * static_cast<Int>(size_of(tensor.dtype));
 }
 
 /// A gather, a slice or a strided operand may read only a part of its source.
-Int bytes_read(const Program& program, const Stage& stage, TensorId input) {
-    Int bytes = 0;
+Size bytes_read(const Program& program, const Stage& stage, TensorId input) {
+    Size bytes = 0;
     for (const TensorId id : stage.members) {
         const Primitive& reader = program[id];
         for (std::size_t slot = 0; slot < reader.operands.size(); ++slot) {
             const TensorId operand = reader.operands[slot];
             const bool samples = slot == 0 && (reader.kind == Kind::gather || reader.kind == Kind::slice);
-            if ((reader.is_strided() ? stage.operands[slot].home : operand) == input)
-                bytes += program[samples ? id : operand].bytes();
+            if ((reader.walks(slot) ? stage.operands[slot].home : operand) == input)
+                bytes = bytes + bytes_of(program[samples ? id : operand]);
         }
     }
-    return std::min(bytes, program[input].bytes());
+    return bytes;
 }
 
 void summarise(const Plan& plan, FusionGroup& group) {
     const Program& program = plan.program;
-    group.bytes = program[group.root()].bytes();
+    const auto moves = [&](const Size& bytes) { group.traffic.emplace_back(bytes, bytes); };
+    moves(bytes_of(program[group.root()]));
     TensorId band = no_tensor;
     for (const Stage& stage : group.stages) {
         for (const TensorId id : stage.members) {
-            group.flops += flops(program, id);
             const ir::NodeId node = program[id].node;
-            if (!program[id].glue && node &&
-                std::find(group.nodes.begin(), group.nodes.end(), node) == group.nodes.end())
+            if (!program[id].glue && node && std::ranges::find(group.nodes, node) == group.nodes.end())
                 group.nodes.push_back(node);
         }
-        for (const TensorId input : stage.inputs)
-            group.bytes += input == band ? 0 : bytes_read(program, stage, input);
+        for (const TensorId result : stage.results)
+            moves(bytes_of(program[result]));
+        for (const TensorId input : stage.inputs) {
+            if (stage.narrow && input == stage.operands[1].home)
+                moves(floor_div(bytes_of(program[input]), 2));
+            else if (input != band)
+                group.traffic.emplace_back(bytes_read(program, stage, input), bytes_of(program[input]));
+        }
         band = stage.root;
+    }
+}
+
+/// An operator that several kernels share counts in the last that has an anchor of it, or else in the last.
+void count_once(Plan& plan) {
+    std::set<ir::NodeId> seen;
+    for (const bool anchors_only : {true, false})
+        for (auto group = plan.groups.rbegin(); group != plan.groups.rend(); ++group)
+            for (const Stage& stage : group->stages)
+                for (const TensorId id : stage.members)
+                    if (const Primitive& member = plan.program[id]; member.node && !member.glue)
+                        if ((!anchors_only || id == stage.anchor) && seen.insert(member.node).second)
+                            group->counted.push_back(member.node);
+}
+
+/// Whether each element is a `bf16`.
+bool fits_half(const Tensor& weights) {
+    constexpr std::size_t chunk = 1024;
+    const std::span<const std::uint32_t> words = weights.data<std::uint32_t>();
+    std::uint32_t bits = 0;
+    for (std::size_t start = 0; start < words.size() && (bits & 0xFFFFU) == 0; start += chunk)
+        for (const std::uint32_t word : words.subspan(start, std::min(chunk, words.size() - start)))
+            bits |= word;
+    return (bits & 0xFFFFU) == 0;
+}
+
+/// Two vectors of narrow weights share each load.
+void choose_narrow(Plan& plan) {
+    std::map<TensorId, bool> known;
+    for (FusionGroup& group : plan.groups) {
+        Stage& stage = group.stages[0];
+        if (!plan.has_weights(stage) || !plan.program[stage.anchor].window.tile.empty() ||
+            plan.program[plan.program[stage.anchor].operands[1]].columns().value() <= plan.options.machine.lanes)
+            continue;
+        const Tensor& weights = plan.program[stage.operands[1].home].constant;
+        const auto [found, is_new] = known.try_emplace(stage.operands[1].home);
+        stage.narrow = found->second = is_new ? fits_half(weights) : found->second;
     }
 }
 
 } // namespace
 
-Int Plan::extent(TensorId id) const {
+Size Plan::extent(TensorId id) const {
     return program[id].shape.empty() ? 1 : program[id].shape[0] * layouts[id].strides[0];
 }
 
 bool Plan::has_weights(const Stage& stage) const {
-    return stage.operands.size() > 1 && program[stage.anchor].is_contraction() &&
-           program[stage.operands[1].home].kind == Kind::constant;
+    if (stage.operands.size() < 2 ||
+        !(program[stage.anchor].is_contraction() || program[stage.anchor].kind == Kind::recurrent))
+        return false;
+    return is_packable(program, program[stage.anchor], stage.operands[1]);
 }
 
 Plan make_plan(Program program, const Options& options) {
     Plan plan{std::move(program), options};
     form_stages(plan);
+    choose_narrow(plan);
     Chainer(plan).run();
     for (FusionGroup& group : plan.groups) {
         summarise(plan, group);
-        if (plan.program[group.root()].kind != Kind::external)
-            schedule(plan, group);
+        if (!plan.program[group.root()].is_outside())
+            choose_tiles(plan, group);
     }
+    count_once(plan);
     return plan;
 }
 

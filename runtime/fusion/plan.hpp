@@ -1,12 +1,12 @@
 // The plan: which primitives share a kernel, where each tensor lives, and how the work is split.
 //
 //   stage   one generated function: an optional anchor, its epilogue, and the light primitives
-//           that these compute on demand. It writes one tensor, so stages cannot form a cycle.
+//           that these compute on demand. All that it writes is read only by later stages.
 //   group   one kernel: a chain of stages that hand on bands of rows through a thread's cache.
 #pragma once
 
-#include "fusion/machine.hpp"
 #include "fusion/program.hpp"
+#include "fusion/schedule.hpp"
 
 #include <reweave/fusion.hpp>
 #include <reweave/numerics.hpp>
@@ -17,18 +17,15 @@ struct Options {
     Machine machine;
     Fusion fusion = Fusion::full;
     Numerics numerics = Numerics::rounding;
+    /// Other plans may read the same weights, so how they are packed must not depend on this one.
+    bool shares_weights = false;
 };
 
 /// Where a tensor's elements are, counted in elements from the start of `home`.
 struct Layout {
     TensorId home = no_tensor;
-    Int offset = 0;
-    Dims strides;
-};
-
-/// Element (line, column) of a stage is the unit of its work; a line is a row of one image.
-struct Block {
-    Int line_begin = 0, line_end = 0, column_begin = 0, column_end = 0;
+    Size offset = 0;
+    Sizes strides;
 };
 
 /// The accumulators of a contraction or a window: `rows` by `vectors` registers.
@@ -42,39 +39,38 @@ struct Stage {
     std::vector<TensorId> epilogue;
     /// All that it computes, and the stored tensors that it reads; both ascending.
     std::vector<TensorId> members, inputs;
-    /// Of a strided anchor: each operand as a view of a stored tensor.
+    /// The anchor's further results, which it also writes.
+    std::vector<TensorId> results;
+    /// Each operand that the anchor walks, as a view of a stored tensor.
     std::vector<Layout> operands;
     /// Vector instructions outside the anchor, for each vector of the root.
     double work = 0;
-    Int lines = 1;
+    Size lines = 1;
     Tile tile;
-    /// The most lines and columns that one call computes.
+    /// Its weights are packed as `bf16`, which holds them exactly.
+    bool narrow = false;
+    /// A size in its chain is open, so a call may have any lines and columns.
+    bool open = false;
+    /// Otherwise: the most lines and columns that one call computes.
     Int band = 1, columns = 1;
     /// Of Winograd: the tiles that are transformed together.
     Int batch = 0;
-    /// Of a stage before the last: the lines that its buffer must hold.
-    Int capacity = 0;
-};
-
-/// One call of a stage's function.
-struct Step {
-    std::size_t stage = 0;
-    Block block;
-    /// The first line in the buffers that it reads and writes.
-    Int input_base = 0, output_base = 0;
-    /// Lines that first move to the front of the output buffer, from `carry_from` lines into it.
-    Int carry = 0, carry_from = 0;
 };
 
 struct FusionGroup {
     std::vector<Stage> stages;
-    /// Each task runs on one thread, and needs nothing of the others.
-    std::vector<std::vector<Step>> tasks;
+    /// Empty if its stages are open.
+    Schedule schedule;
     /// The operators, in the graph that was lowered. None for a mere change of layout.
     std::vector<ir::NodeId> nodes;
-    double flops = 0, bytes = 0;
+    /// Those of them whose arithmetic counts here, since it counts only once.
+    std::vector<ir::NodeId> counted;
+    /// The bytes that it reads of each input, and that it writes, are at most `first` and at most `second`.
+    std::vector<std::pair<Size, Size>> traffic;
     /// Why its result goes to memory.
     std::string reason;
+    /// A kernel, or a node on the reference engine; not a step that runs bodies or reads sizes.
+    bool is_listed = true;
 
     [[nodiscard]] TensorId root() const { return stages.back().root; }
 };
@@ -89,8 +85,8 @@ struct Plan {
     std::vector<FusionGroup> groups;
 
     /// The elements from the first of a stored tensor to the end of its last row.
-    [[nodiscard]] Int extent(TensorId id) const;
-    /// Whether the stage is a contraction with a constant, to be packed when compiling.
+    [[nodiscard]] Size extent(TensorId id) const;
+    /// Whether the stage multiplies by a constant, to be packed when compiling.
     [[nodiscard]] bool has_weights(const Stage& stage) const;
 };
 

@@ -1,17 +1,18 @@
 #include "fusion/prepare.hpp"
 
 #include "fusion/lower.hpp"
+#include "fusion/markers.hpp"
+#include "fusion/sizing.hpp"
 #include "io/libonnx.hpp"
 #include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/infer.hpp"
+#include "ops/traits.hpp"
 #include "optimize/shipped.hpp"
 #include "schema/schema.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
-#include <map>
-#include <utility>
 
 namespace reweave::fusion {
 namespace {
@@ -78,46 +79,56 @@ bool expand_functions(ir::Graph& graph, bool library) {
     return round > 0;
 }
 
-/// Exporters write `Split` as a sequence that is read at constant positions.
-void slice_sequences(ir::Graph& graph) {
-    for (const ir::NodeId id : graph.order()) {
-        const ir::Node* split = graph[id].op.is("SequenceAt") ? graph.producer(graph[id].input(0)) : nullptr;
-        if (split == nullptr || !split->op.is("SplitToSequence") || !split->input(1))
-            continue;
-        const auto items = graph[split->outputs[0]].facts.items;
-        const Tensor position = graph[graph[id].input(1)].facts.constant;
-        const Int count = items ? static_cast<Int>(items->size()) : 0;
-        if (!position || position.int_at(0) < -count || position.int_at(0) >= count ||
-            !std::all_of(items->begin(), items->end(), [](const ir::Facts& item) { return item.shape.is_static(); }))
-            continue;
-        const auto rank = static_cast<Int>(items->front().shape.rank());
-        const Int axis = (split->attributes.get_int("axis", 0) + rank) % rank;
-        Int start = 0, end = 0;
-        for (Int item = 0; item <= (position.int_at(0) + count) % count; ++item)
-            start = std::exchange(end, end + (*items)[item].shape[axis].value());
-        std::vector<ir::ValueId> inputs{split->input(0)};
-        for (const Int number : {start, end, axis})
-            inputs.push_back(graph.add_constant(Tensor::list(Dims{number})));
-        const ir::ValueId piece = ops::emit(graph, ir::Op("Slice"), inputs);
-        graph.replace_uses(graph[id].outputs[0], piece);
+/// A batch is usually small, and the side of an image long.
+double typical_size(std::size_t axis, std::size_t rank) {
+    return rank > 1 && axis == 0 ? 2 : rank < 4 ? 128 : 256;
+}
+
+/// Gives the inputs their facts, with a symbol for each size that is no number.
+std::vector<std::optional<Sizes>> open_inputs(ir::Graph& graph, std::span<const ir::Facts> inputs, Symbols& symbols) {
+    std::vector<std::optional<Sizes>> shapes(inputs.size());
+    std::unordered_map<Size, Size, ir::DimHash> named;
+    const auto is_read = [&](std::size_t slot) { return graph[graph.inputs()[slot]].is_used(); };
+    for (std::size_t slot = 0; slot < inputs.size(); ++slot) {
+        const ir::ValueId input = graph.inputs()[slot];
+        const ir::Facts& given = inputs[slot];
+        if (given.constant)
+            graph.replace_uses(input, graph.add_constant(given.constant));
+        ir::Facts facts{given.kind, given.dtype, ir::Shape::unranked(graph.identity(input))};
+        facts.identity = graph.identity(input);
+        if (given.kind == ir::Facts::Kind::tensor && given.shape.has_rank() && is_read(slot)) {
+            Sizes& shape = shapes[slot].emplace(given.shape.dims());
+            for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+                if (shape[axis].is_known())
+                    continue;
+                if (shape[axis] == open_size() || !named.contains(shape[axis]))
+                    named[shape[axis]] = symbols.of_input(typical_size(axis, shape.size()));
+                shape[axis] = named[shape[axis]];
+            }
+            facts.shape = shape;
+        }
+        graph[input].facts = std::move(facts);
     }
-    graph.remove_dead();
+    // A body may be handed sizes that were read from the shapes of its other inputs.
+    for (std::size_t slot = 0; slot < inputs.size(); ++slot) {
+        Sizes elements;
+        for (const Size& element : shapes[slot] && inputs[slot].elements ? *inputs[slot].elements : Sizes())
+            elements.push_back(element.is_known() ? element : named.contains(element) ? named[element] : open_size());
+        if (!elements.empty() && std::ranges::all_of(elements, ir::is_computable))
+            graph[graph.inputs()[slot]].facts.elements = std::make_shared<const Sizes>(std::move(elements));
+    }
+    return shapes;
 }
 
-/// Whether the result's shape, or the choice of elements, is fixed by this operand's elements.
-bool is_shaping(const ir::Node& node, std::size_t operand) {
-    static const std::map<std::string_view, std::size_t> first_shaping{
-        {"Reshape", 1},   {"Expand", 1}, {"Tile", 1}, {"Slice", 1},           {"Split", 1}, {"Squeeze", 1},
-        {"Unsqueeze", 1}, {"Resize", 2}, {"TopK", 1}, {"ConstantOfShape", 0}, {"Range", 0}};
-    if (node.op.is("Pad"))
-        return operand == 1 || operand == 3;
-    const auto found = first_shaping.find(node.op.name());
-    return found != first_shaping.end() ? operand >= found->second
-                                        : node.op.name().starts_with("Reduce") && operand == 1;
-}
-
-bool searches_laws(const Options& options) {
-    return options.fusion == Fusion::full;
+void count_work(const ir::Graph& graph, PlannedGraph& planned) {
+    for (const ir::NodeId id : graph.order()) {
+        if (graph[id].op == markers::sized() || graph[id].op == markers::sizes())
+            continue;
+        const ops::Cost cost = ops::cost(graph, id);
+        ++planned.nodes;
+        planned.flops += cost.flops;
+        planned.bytes += cost.bytes;
+    }
 }
 
 } // namespace
@@ -128,7 +139,7 @@ void require_supported(const ir::Graph& graph, ir::NodeId node) {
                           reason->find("unsupported") == std::string::npos ? " is unsupported: " : ": ", *reason);
 }
 
-void simplify(ir::Model& model, const Options& options) {
+void normalise(ir::Model& model) {
     model.graph.remove_dead();
     for (const ir::NodeId node : model.graph.order())
         if (!model.graph[node].callee && !model.graph[node].legacy && schema::find(model.graph[node].op) == nullptr)
@@ -139,49 +150,56 @@ void simplify(ir::Model& model, const Options& options) {
     } catch (const Error& error) {
         fail<Unsupported>("unsupported: ", error.what());
     }
-    optimizing::apply_standard(model, options.numerics, searches_laws(options));
+    model.functions.clear();
 }
 
-std::vector<bool> shaping_inputs(const ir::Graph& graph) {
-    std::vector<bool> shaping(graph.value_limit());
-    const std::vector<ir::NodeId> order = graph.order();
-    for (auto id = order.rbegin(); id != order.rend(); ++id) {
-        const ir::Node& node = graph[*id];
-        const bool passes = !node.op.is("Shape") && !node.op.is("Size") &&
-                            std::any_of(node.outputs.begin(), node.outputs.end(),
-                                        [&](ir::ValueId output) { return shaping[output.index]; });
-        for (std::size_t slot = 0; slot < node.operands.size(); ++slot)
-            if (node.operands[slot] && (passes || is_shaping(node, slot)))
-                shaping[node.operands[slot].index] = true;
-    }
-    std::vector<bool> result;
-    for (const ir::ValueId input : graph.inputs())
-        result.push_back(shaping[input.index]);
-    return result;
+ir::Facts declared_input(const ir::Value& input) {
+    if (input.fallback)
+        return ir::Facts::of(input.fallback);
+    ir::Facts facts = input.facts;
+    Sizes shape = facts.shape.dims();
+    std::ranges::replace_if(shape, std::not_fn(&Size::is_known), open_size());
+    if (facts.shape.has_rank())
+        facts.shape = std::move(shape);
+    return facts;
 }
 
-void specialise(ir::Model& model, const std::vector<ir::Facts>& inputs, const Options& options) {
+PlannedGraph plan_graph(ir::Model model, std::span<const ir::Facts> inputs, const Options& options, bool cautious) {
     ir::Graph& graph = model.graph;
-    bool changed = false;
-    for (std::size_t slot = 0; slot < inputs.size(); ++slot) {
-        const ir::ValueId input = graph.inputs()[slot];
-        changed = changed || inputs[slot].constant || graph[input].facts.shape != inputs[slot].shape;
-        graph[input].facts.dtype = inputs[slot].dtype;
-        graph[input].facts.shape = inputs[slot].shape;
-        if (inputs[slot].constant)
-            graph.replace_uses(input, graph.add_constant(inputs[slot].constant));
-    }
-    if (changed) {
-        ops::infer(graph);
-        optimizing::apply_standard(model, options.numerics, searches_laws(options));
-    }
+    const std::size_t outputs = graph.outputs().size();
+    Symbols symbols(cautious);
+    PlannedGraph planned;
+    expand_functions(graph, false);
+    planned.inputs = open_inputs(graph, inputs, symbols);
+    Sizing sizing(graph, symbols, planned.controls);
+    sizing.run(false);
+    optimizing::apply_standard(model, options.numerics, options.fusion == Fusion::full);
+    count_work(graph, planned);
     expand_functions(graph, true);
     // A decomposition is how the operator is defined here, so it holds at every level.
     optimizing::apply_shipped(model, "std.decompose", Numerics::rounding);
-    slice_sequences(graph);
-    for (const ir::NodeId node : graph.order())
-        if (!has_lowering(graph[node].op))
-            require_supported(graph, node);
+    sizing.run(true);
+    detach_unranked(graph, planned.controls);
+    planned.plan = make_plan(lower(graph, outputs, std::move(symbols), options), options);
+    for (FusionGroup& group : planned.plan.groups) {
+        const Primitive& root = planned.plan.program[group.root()];
+        group.is_listed = !root.is_outside() || !markers::is_marker(graph[root.node]);
+        if (root.is_outside() && group.is_listed)
+            require_supported(graph, root.node);
+    }
+    planned.graph = std::move(graph);
+    return planned;
+}
+
+PlannedGraph plan_model(ir::Model model, const Options& options) {
+    normalise(model);
+    std::vector<ir::Facts> inputs;
+    for (const ir::ValueId id : model.graph.inputs()) {
+        const ir::Facts& facts = inputs.emplace_back(declared_input(model.graph[id]));
+        if (facts.kind != ir::Facts::Kind::tensor || !facts.shape.has_rank())
+            fail("input ", quote(model.graph[id].name), " is no tensor of known rank; give its shape");
+    }
+    return plan_graph(std::move(model), inputs, options, false);
 }
 
 } // namespace reweave::fusion

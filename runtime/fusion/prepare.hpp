@@ -1,21 +1,43 @@
-// From a model as it was loaded to a graph of static shapes that can be lowered.
+// The one path from a model to its kernels, which sessions, `plan` and `view` all take.
 #pragma once
 
+#include "fusion/bodies.hpp"
 #include "fusion/plan.hpp"
 #include "graph/model.hpp"
 
 namespace reweave::fusion {
 
-/// What does not depend on the inputs' shapes: the newest opset, local functions inlined, the
-/// standard rules. Throws `Unsupported` for an operator that nothing can run.
-void simplify(ir::Model& model, const Options& options);
+/// Brings a model to the newest opset, with its local functions inlined.
+/// Throws `Unsupported` for an operator that nothing can run.
+void normalise(ir::Model& model);
 
-/// For each input, whether a shape or an axis is computed from its elements.
-std::vector<bool> shaping_inputs(const ir::Graph& graph);
+/// Stands for a size of an input that is unlike any other.
+inline Size open_size() {
+    return Size::unknown(0);
+}
 
-/// Gives the inputs these facts; one whose `constant` is set is replaced by it. Then decomposes
-/// compound operators. Throws `Unsupported` for a node that nothing can run.
-void specialise(ir::Model& model, const std::vector<ir::Facts>& inputs, const Options& options);
+struct PlannedGraph {
+    /// As it was lowered: the groups' nodes are its.
+    ir::Graph graph;
+    Plan plan;
+    /// For each input that is read as a tensor, its sizes: numbers, or symbols that take its values.
+    std::vector<std::optional<Sizes>> inputs;
+    std::vector<Control> controls;
+    /// Of the graph after the standard rules.
+    std::size_t nodes = 0;
+    double flops = 0, bytes = 0;
+};
+
+/// Plans the graph of a normalised model for inputs of these facts. Sizes that are equal there are
+/// taken as equal, except `open_size`, and an input whose `constant` is set is replaced by it.
+/// Throws `Unsupported` for a node that nothing can run, and `TooGeneral`.
+PlannedGraph plan_graph(ir::Model model, std::span<const ir::Facts> inputs, const Options& options, bool cautious);
+
+/// What a model declares of an input, with every size that is no number open.
+ir::Facts declared_input(const ir::Value& input);
+
+/// As a session plans the model when it is opened.
+PlannedGraph plan_model(ir::Model model, const Options& options);
 
 /// Throws `Unsupported` if the reference engine cannot run the node.
 void require_supported(const ir::Graph& graph, ir::NodeId node);

@@ -14,6 +14,8 @@ namespace {
 
 /// Bounds the size of a function, and the depth to which its generator recurses.
 constexpr std::size_t most_members = 96;
+/// Each reshape may divide every coordinate, so a copy is cheaper than more of them in a row.
+constexpr int most_reshapes = 6;
 /// Up to this many channels, a contraction reads them with any stride.
 constexpr Int few_channels = 8;
 
@@ -24,6 +26,8 @@ struct Demand {
     double elements;
     /// The operator that reads it, looking through glue.
     TensorId reader;
+    /// How many reshapes lie between here and the stage's root.
+    int reshapes = 0;
 };
 
 /// The most computed values that are live at once when `members` are evaluated depth first.
@@ -57,6 +61,11 @@ class Pressure {
     std::set<TensorId> done_;
     Int live_ = 0, most_ = 0;
 };
+
+/// Of an operand and the result of a map, whose other sizes guards prove equal.
+bool same_extent(const Size& a, const Size& b) {
+    return (a == 1) == (b == 1);
+}
 
 class StageFormer {
   public:
@@ -94,7 +103,8 @@ class StageFormer {
                                                                   : "its reader is not one-to-one";
         if (owner_[id] != no_tensor)
             return "its reader joined another many-to-many operator";
-        if (frames.size() >= most_members / 2)
+        const auto is_reshape = [&](const auto& entry) { return program_[entry.first].kind == Kind::reshape; };
+        if (frames.size() >= most_members / 2 || std::ranges::count_if(frames, is_reshape) > most_reshapes)
             return "the kernel is as long as one may be";
         if (!next.glue && next.node != program_[anchor].node) {
             if (fusion_ == Fusion::none)
@@ -107,7 +117,7 @@ class StageFormer {
             const auto found = frames.find(operand);
             if (found == frames.end())
                 continue;
-            if (program_[operand].size() != next.size())
+            if (next.kind == Kind::map && !std::ranges::equal(program_[operand].shape, next.shape, same_extent))
                 return "its reader would repeat heavy work";
             if (frame != no_tensor && frame != found->second)
                 return "it is read at two positions at once";
@@ -152,6 +162,8 @@ class StageFormer {
         Stage& stage = stages_[root];
         stage.root = root;
         stage.anchor = anchor;
+        std::ranges::copy_if(users_[anchor], std::back_inserter(stage.results),
+                             [&](TensorId user) { return program_[user].kind == Kind::result; });
         reasons_[root] = reason;
         for (const TensorId id : taken) {
             if (id > root)
@@ -188,13 +200,13 @@ class StageFormer {
         std::map<TensorId, std::size_t> copies;
         for (const Demand& demand : demands_[id]) {
             elements += demand.elements;
-            if (weights_[demand.stage] + ++copies[demand.stage] > most_members)
+            if (weights_[demand.stage] + ++copies[demand.stage] > most_members || demand.reshapes > most_reshapes)
                 return "the kernel is as long as one may be";
         }
-        if (primitive.is_view())
+        if (primitive.is_view() || primitive.kind == Kind::iota)
             return {};
         if (fusion_ == Fusion::full && repeating_cycles(id, elements) > storing_cycles(id, elements))
-            return cat("its readers would repeat its work ", fixed_text(elements / primitive.size(), 1), " times");
+            return cat("its readers would repeat its work ", fixed_text(elements / primitive.count, 1), " times");
         for (const auto& [root, count] : copies) {
             std::vector<TensorId> members = stages_.at(root).members;
             members.push_back(id);
@@ -207,8 +219,8 @@ class StageFormer {
     /// What computing `elements` of a tensor costs beyond computing each once.
     [[nodiscard]] double repeating_cycles(TensorId id, double elements) const {
         const Primitive& primitive = program_[id];
-        const double repeats = std::max(0.0, elements / primitive.size() - 1);
-        double cycles = arithmetic_cycles(machine_, primitive.size(), work(primitive));
+        const double repeats = std::max(0.0, elements / primitive.count - 1);
+        double cycles = arithmetic_cycles(machine_, primitive.count, work(primitive));
         for (const TensorId operand : primitive.operands) {
             const double bytes = program_[operand].bytes();
             cycles += traffic_cycles(machine_, bytes, bytes);
@@ -219,7 +231,7 @@ class StageFormer {
     [[nodiscard]] double storing_cycles(TensorId id, double elements) const {
         const Primitive& primitive = program_[id];
         const double bytes = primitive.bytes();
-        const double passes = std::min<double>(elements / primitive.size(), demands_[id].size());
+        const double passes = std::min<double>(elements / primitive.count, demands_[id].size());
         return launch_cycles + traffic_cycles(machine_, bytes * (1 + passes), bytes);
     }
 
@@ -232,7 +244,7 @@ class StageFormer {
         if (primitive.is_source() || primitive.kind == Kind::result || placement_.assembled[id])
             return;
         stages_[id].root = id;
-        demands_[id].push_back({id, 0, static_cast<double>(primitive.size()), id});
+        demands_[id].push_back({id, 0, primitive.count, id});
     }
 
     static void add_once(std::vector<TensorId>& list, TensorId id) {
@@ -254,25 +266,27 @@ class StageFormer {
             add_once(stage.members, id);
             ++weights_[demand.stage];
             if (primitive.is_light())
-                stage.work += work(primitive) * demand.elements / program_[demand.stage].size();
-            if (primitive.is_strided())
+                stage.work += work(primitive) * demand.elements / program_[demand.stage].count;
+            if (primitive.walks(1))
                 resolve_operands(stage);
-            else
-                pass_on(id, demand);
+            pass_on(id, demand);
         }
     }
 
     void pass_on(TensorId id, const Demand& demand) {
         const Primitive& primitive = program_[id];
         for (std::size_t slot = 0; slot < primitive.operands.size(); ++slot) {
+            if (primitive.walks(slot))
+                continue;
             const TensorId operand = primitive.operands[slot];
             const Primitive& source = program_[operand];
             Demand next = demand;
+            next.reshapes += primitive.kind == Kind::reshape ? 1 : 0;
             next.reader = primitive.glue ? demand.reader : id;
-            if (primitive.kind != Kind::map || source.shape != primitive.shape)
+            if (primitive.kind != Kind::map || !std::ranges::equal(source.shape, primitive.shape, same_extent))
                 next.frame = mix(mix(demand.frame, id), slot);
             if (primitive.is_anchor() || primitive.kind == Kind::concat || primitive.kind == Kind::pad)
-                next.elements *= static_cast<double>(source.size()) / primitive.size();
+                next.elements *= source.count / primitive.count;
             auto& known = demands_[operand];
             const auto same = [&](const Demand& other) {
                 return other.stage == next.stage && other.frame == next.frame;
@@ -284,18 +298,22 @@ class StageFormer {
 
     /// Whether the anchor's loops can walk operand `slot` through `view`.
     [[nodiscard]] bool is_walkable(const Primitive& anchor, std::size_t slot, const Layout& view) const {
-        const Int columns = program_[anchor.operands[slot]].columns();
+        const Size columns = program_[anchor.operands[slot]].columns();
         if (columns == 1 || view.strides.back() == 1)
             return true;
         if (slot == 1)
-            return anchor.is_contraction() && program_[view.home].kind == Kind::constant;
-        return anchor.is_contraction() && anchor.window.tile.empty() && columns <= few_channels;
+            return (anchor.is_contraction() || anchor.kind == Kind::recurrent) && is_packable(program_, anchor, view);
+        return anchor.is_contraction() && anchor.window.tile.empty() && ir::is_at_most(columns, few_channels);
     }
 
     /// Finds the deepest tensor that each operand of a strided anchor is a usable view of.
     void resolve_operands(Stage& stage) {
         const Primitive& anchor = program_[stage.anchor];
         for (std::size_t slot = 0; slot < anchor.operands.size(); ++slot) {
+            if (!anchor.walks(slot)) {
+                stage.operands.emplace_back();
+                continue;
+            }
             const TensorId operand = anchor.operands[slot];
             Layout best = *as_strides(program_, plan_.layouts, operand, operand);
             TensorId base = operand;

@@ -98,12 +98,13 @@ Tensor Tensor::zeros(DType type, Dims shape) {
     constexpr std::size_t alignment = 64;
     const std::size_t size = element_count(shape) * size_of(type);
     std::size_t room = size + alignment;
-    // calloc leaves large blocks untouched until they are written.
-    const std::shared_ptr<void> owner(std::calloc(room, 1), std::free);
+    // Weights that have been folded or packed must not stay behind in the heap.
+    constexpr std::size_t large = std::size_t{256} << 10U;
+    const std::shared_ptr<void> owner =
+        size >= large ? map_pages(size) : std::shared_ptr<void>(std::calloc(room, 1), std::free);
     void* start = owner.get();
     if (start == nullptr)
         fail("not enough memory for a tensor of ", size_text(static_cast<double>(size)));
-    ask_for_huge_pages(start, room);
     std::align(alignment, size, start, room);
     return borrow(type, std::move(shape), {static_cast<const std::byte*>(start), size}, owner);
 }

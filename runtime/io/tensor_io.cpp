@@ -13,8 +13,8 @@
 namespace reweave::io {
 namespace {
 
-/// The sizes of the named dimensions, and the input that gave each.
-using Sizes = std::map<std::string, std::pair<std::int64_t, std::string>>;
+/// By the name of a dimension.
+using Sizes = std::map<std::string, std::int64_t>;
 
 bool is_folder(const std::string& path) {
     struct stat status{};
@@ -32,29 +32,12 @@ std::string npy_path(const std::string& folder, const std::string& name) {
     return {};
 }
 
-void check_feed(const ir::Value& input, const Tensor& tensor, Sizes& sizes) {
-    const ir::Facts& facts = input.facts;
-    if (facts.kind == ir::Facts::Kind::sequence || (facts.kind == ir::Facts::Kind::other && !input.fallback))
-        fail<Unsupported>("unsupported input ", quote(input.name), ": it is not a tensor");
-    const auto refuse = [&](std::string_view what) {
-        fail("the input ", quote(input.name), " has the wrong ", what, ": the model takes ", facts, ", but got ",
-             tensor.dtype(), list_text(tensor.shape()));
-    };
-    if (facts.dtype != DType::undefined && facts.dtype != tensor.dtype())
-        refuse("element type");
-    if (facts.shape.has_rank() && facts.shape.rank() != tensor.rank())
-        refuse("shape");
-    for (std::size_t axis = 0; axis < facts.shape.rank(); ++axis) {
-        const std::int64_t size = tensor.shape()[axis];
-        if (facts.shape[axis].is_known() && facts.shape[axis].value() != size)
-            refuse("shape");
-        if (const auto name = facts.shape[axis].name()) {
-            const auto& [first, source] = sizes.try_emplace(*name, size, input.name).first->second;
-            if (first != size)
-                fail("the input ", quote(input.name), " has the wrong shape: its dimension ", quote(*name), " is ",
-                     size, ", but is ", first, " in the input ", quote(source));
-        }
-    }
+/// Made-up inputs take the sizes that the given ones have for each name.
+void note_sizes(const ir::Value& input, const Tensor& tensor, Sizes& sizes) {
+    check_feed(input, tensor);
+    for (std::size_t axis = 0; axis < input.facts.shape.rank(); ++axis)
+        if (const auto name = input.facts.shape[axis].name())
+            sizes.try_emplace(*name, tensor.shape()[axis]);
 }
 
 /// Small, so that a run is quick; and different, so that mixing two of them up shows.
@@ -69,8 +52,7 @@ Tensor::Dims choose_shape(const ir::Value& input, Sizes& sizes) {
         const auto distinct = static_cast<std::int64_t>(sizes.size() % 4);
         const std::int64_t usual = axis == 0 ? 1 : is_spatial ? 64 : 8;
         if (const auto name = declared[axis].name())
-            shape[axis] = sizes.try_emplace(*name, usual + (axis == 0 || is_spatial ? 0 : distinct), input.name)
-                              .first->second.first;
+            shape[axis] = sizes.try_emplace(*name, usual + (axis == 0 || is_spatial ? 0 : distinct)).first->second;
         else
             shape[axis] = declared[axis].is_known() ? declared[axis].value() : usual;
     }
@@ -172,7 +154,7 @@ void add_random_feeds(const ir::Graph& graph, Feeds& feeds, std::uint64_t seed) 
     for (const ir::ValueId id : graph.inputs()) {
         const auto fed = feeds.find(graph[id].name);
         if (const Tensor given = fed != feeds.end() ? fed->second : graph[id].fallback)
-            check_feed(graph[id], given, sizes);
+            note_sizes(graph[id], given, sizes);
     }
     for (const ir::ValueId id : graph.inputs()) {
         const ir::Value& input = graph[id];
@@ -185,6 +167,25 @@ void add_random_feeds(const ir::Graph& graph, Feeds& feeds, std::uint64_t seed) 
     }
 }
 
+void check_feed(const ir::Value& input, const Tensor& tensor) {
+    if (!tensor)
+        fail("the input ", quote(input.name), " is missing");
+    const ir::Facts& facts = input.facts;
+    if (facts.kind == ir::Facts::Kind::sequence || (facts.kind == ir::Facts::Kind::other && !input.fallback))
+        fail<Unsupported>("unsupported input ", quote(input.name), ": it is not a tensor");
+    const auto refuse = [&](std::string_view what) {
+        fail("the input ", quote(input.name), " has the wrong ", what, ": the model takes ", facts, ", but got ",
+             tensor.dtype(), list_text(tensor.shape()));
+    };
+    if (facts.dtype != DType::undefined && facts.dtype != tensor.dtype())
+        refuse("element type");
+    if (facts.shape.has_rank() && facts.shape.rank() != tensor.rank())
+        refuse("shape");
+    for (std::size_t axis = 0; axis < facts.shape.rank(); ++axis)
+        if (facts.shape[axis].is_known() && facts.shape[axis] != tensor.shape()[axis])
+            refuse("shape");
+}
+
 std::vector<Tensor> bind_feeds(const ir::Graph& graph, const Feeds& feeds) {
     const auto name_of = [&](ir::ValueId input) -> const std::string& { return graph[input].name; };
     const std::set<std::string_view> names = input_names(graph);
@@ -192,14 +193,10 @@ std::vector<Tensor> bind_feeds(const ir::Graph& graph, const Feeds& feeds) {
         if (!names.contains(entry.first))
             fail("the model has no input ", quote(entry.first), "; its inputs are ",
                  join(graph.inputs(), ", ", [&](ir::ValueId input) { return quote(name_of(input)); }));
-    Sizes sizes;
     std::vector<Tensor> tensors;
     for (const ir::ValueId id : graph.inputs()) {
         const auto fed = feeds.find(graph[id].name);
-        const Tensor& tensor = tensors.emplace_back(fed != feeds.end() ? fed->second : graph[id].fallback);
-        if (!tensor)
-            fail("the input ", quote(graph[id].name), " is missing");
-        check_feed(graph[id], tensor, sizes);
+        check_feed(graph[id], tensors.emplace_back(fed != feeds.end() ? fed->second : graph[id].fallback));
     }
     return tensors;
 }

@@ -114,8 +114,12 @@ void require_intact(const std::shared_ptr<const void>& owner) {
              " has been overwritten since the model was loaded from it, so its weights are lost; load it again");
 }
 
+bool is_mapped(const std::shared_ptr<const void>& owner) {
+    return std::get_deleter<FileBacked>(owner) != nullptr;
+}
+
 void release_pages(const MappedFile& data) {
-    if (std::get_deleter<FileBacked>(data.owner) != nullptr)
+    if (is_mapped(data.owner))
         advise(data.bytes, MADV_DONTNEED);
 }
 

@@ -21,6 +21,9 @@ Tensor adopt(DType type, Tensor::Dims shape, const MappedFile& data);
 /// Throws `Error` if `owner` maps a file that has been written to since. Replacing it by another does no harm.
 void require_intact(const std::shared_ptr<const void>& owner);
 
+/// Whether `owner` is that of data that stays in its file.
+bool is_mapped(const std::shared_ptr<const void>& owner);
+
 /// Gives back the pages of `data`, if it is mapped. They are read again when touched.
 void release_pages(const MappedFile& data);
 

@@ -16,5 +16,5 @@ target_link_options(reweave_jit PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-se
 
 # This check reads a signature from in front of each function that is called, and generated code has none.
 if(REWEAVE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  set_source_files_properties(executable.cpp peak.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=function)
+  set_source_files_properties(workspace.cpp peak.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=function)
 endif()

@@ -119,21 +119,21 @@ KernelFunction link(LLVMOrcLLJITRef jit, const std::string& object, const std::s
 
 } // namespace
 
-CompiledCode compile(const std::vector<std::string>& modules, const fusion::Machine& machine, ThreadPool& pool) {
+CompiledCode compile(const std::vector<std::string_view>& modules, const fusion::Machine& machine, ThreadPool& pool) {
     if (modules.empty())
         return {};
     std::map<std::string_view, KernelFunction> functions;
-    std::vector<const std::string*> distinct;
-    for (const std::string& module : modules)
+    std::vector<std::string> distinct;
+    for (const std::string_view module : modules)
         if (functions.emplace(module, nullptr).second)
-            distinct.push_back(&module);
+            distinct.emplace_back(module);
 
     const Target target = target_of(machine);
     const CodeCache cache;
     std::vector<std::string> objects(distinct.size());
     std::vector<TargetMachine> machines(pool.size());
     pool.run(distinct.size(), [&](std::size_t index, std::size_t thread) {
-        const std::string& module = *distinct[index];
+        const std::string& module = distinct[index];
         const std::string key =
             cat("; ", settings, " ", target.triple, " ", target.processor, " ", target.features, "\n", module);
         if (auto found = cache.find(key)) {
@@ -151,8 +151,8 @@ CompiledCode compile(const std::vector<std::string>& modules, const fusion::Mach
     CompiledCode code{
         {}, std::shared_ptr<void>(jit, [](LLVMOrcLLJITRef done) { LLVMConsumeError(LLVMOrcDisposeLLJIT(done)); })};
     for (std::size_t index = 0; index < distinct.size(); ++index)
-        functions[*distinct[index]] = link(jit, objects[index], symbol_of(*distinct[index]));
-    for (const std::string& module : modules)
+        functions[distinct[index]] = link(jit, objects[index], symbol_of(distinct[index]));
+    for (const std::string_view module : modules)
         code.functions.push_back(functions[module]);
     return code;
 }

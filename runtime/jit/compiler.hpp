@@ -6,7 +6,7 @@
 
 namespace reweave::jit {
 
-using namespace codegen; // NOLINT(google-build-using-namespace)
+using codegen::KernelFunction;
 
 struct CompiledCode {
     /// One for each module.
@@ -16,6 +16,6 @@ struct CompiledCode {
 };
 
 /// Equal modules are compiled once, those in the cache on disk not at all, the rest on all threads.
-CompiledCode compile(const std::vector<std::string>& modules, const fusion::Machine& machine, ThreadPool& pool);
+CompiledCode compile(const std::vector<std::string_view>& modules, const fusion::Machine& machine, ThreadPool& pool);
 
 } // namespace reweave::jit

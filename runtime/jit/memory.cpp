@@ -9,11 +9,7 @@
 #include <array>
 #include <cstdlib>
 #include <fcntl.h>
-#include <fstream>
-#include <malloc.h>
 #include <map>
-#include <sstream>
-#include <sys/mman.h>
 #include <unistd.h>
 
 namespace reweave::jit {
@@ -34,50 +30,23 @@ double memory_limit() {
 } // namespace
 
 void require_memory(double bytes) {
-    if (const double limit = memory_limit(); bytes > limit)
+    constexpr double trifle = 0x1p24; // not worth reading the limit for
+    if (const double limit = bytes > trifle ? memory_limit() : trifle; bytes > limit)
         fail("the model needs ", size_text(bytes), " of memory, and there are only ", size_text(limit));
 }
 
-std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose) {
-    if (static_cast<std::size_t>(bytes) < huge_page / 4) {
+std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose, std::int64_t room) {
+    require_memory(static_cast<double>(bytes));
+    bytes = std::max(bytes, room);
+    const auto size = static_cast<std::size_t>(bytes);
+    if (size < huge_page / 2) {
         Tensor small = Tensor::zeros(DType::u8, {bytes + 1});
         return {small.owner(), small.mutable_bytes().data()};
     }
-    const std::size_t size = static_cast<std::size_t>(bytes) + 2 * huge_page;
-    void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (block == MAP_FAILED)
+    std::shared_ptr<std::byte> block = map_pages((size + huge_page - 1) / huge_page * huge_page);
+    if (!block)
         fail("out of memory: cannot have ", size_text(static_cast<double>(bytes)), " for ", purpose);
-    std::byte* start = static_cast<std::byte*>(block) + -reinterpret_cast<std::uintptr_t>(block) % huge_page;
-    ask_for_huge_pages(block, size);
-    return {start, [block, size](std::byte*) { munmap(block, size); }};
-}
-
-void release_compiler_pages() {
-    const auto here = reinterpret_cast<std::uintptr_t>(&memory_limit);
-    std::ifstream maps("/proc/self/maps");
-    for (std::string line; std::getline(maps, line);) {
-        std::istringstream fields(line);
-        std::uintptr_t begin = 0, end = 0;
-        char dash = 0;
-        std::string access, offset, device, inode;
-        fields >> std::hex >> begin >> dash >> end >> access >> offset >> device >> inode;
-        // Code that a tool has copied to huge pages has no file to come back from.
-        if (fields && begin <= here && here < end && access == "r-xp" && inode != "0" && !line.ends_with("(deleted)"))
-            madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED); // NOLINT(performance-no-int-to-ptr)
-    }
-}
-
-void FreedMemory::add(std::int64_t bytes) {
-    bytes_ += bytes;
-    if (bytes_ >= std::int64_t{4} << 20U)
-        give_back();
-}
-
-void FreedMemory::give_back() {
-    bytes_ = 0;
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
+    return block;
 }
 
 std::int64_t assign_offsets(std::span<Lifetime> buffers) {
@@ -96,6 +65,25 @@ std::int64_t assign_offsets(std::span<Lifetime> buffers) {
         total = std::max(total, buffer.offset + buffer.bytes);
     }
     return total;
+}
+
+std::size_t assign_buffers(std::span<Lifetime> tensors) {
+    std::vector<Lifetime> buffers;
+    for (Lifetime& tensor : tensors) {
+        // The nearest in size, so that a small tensor does not make a large one open another buffer; then the last
+        // freed.
+        const auto distance = [&](const Lifetime& buffer) {
+            const double ratio = static_cast<double>(buffer.bytes + 1) / static_cast<double>(tensor.bytes + 1);
+            return std::tuple(buffer.last >= tensor.first, std::max(ratio, 1 / ratio), tensor.first - buffer.last);
+        };
+        auto best = std::ranges::min_element(buffers, {}, distance);
+        if (best == buffers.end() || best->last >= tensor.first)
+            best = buffers.emplace(buffers.end());
+        best->last = tensor.last;
+        best->bytes = std::max(best->bytes, tensor.bytes);
+        tensor.offset = best - buffers.begin();
+    }
+    return buffers.size();
 }
 
 } // namespace reweave::jit

@@ -12,23 +12,9 @@ namespace reweave::jit {
 /// Throws `Error` if `bytes` are more than the machine, or the process's control group, has.
 void require_memory(double bytes);
 
-/// Zeroed, on huge pages where the system has them. Throws `Error`, naming `purpose`, on failure.
-std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose);
-
-/// Unmaps the pages of this library's code, nearly all of it LLVM's, which a model that runs does not need.
-/// They stay in the system's file cache, and come back when they are next used.
-void release_compiler_pages();
-
-/// Returns freed heap memory to the system every few megabytes. The allocator would keep it for good.
-class FreedMemory {
-  public:
-    FreedMemory() { give_back(); }
-    void add(std::int64_t bytes);
-
-  private:
-    void give_back();
-    std::int64_t bytes_ = 0;
-};
+/// Zeroed, on huge pages where the system has them, with `room` to grow into if that is more than `bytes`.
+/// Throws `Error`, naming `purpose`, on failure.
+std::shared_ptr<std::byte> allocate(std::int64_t bytes, std::string_view purpose, std::int64_t room = 0);
 
 struct Lifetime {
     /// The steps that first write and last read it.
@@ -41,5 +27,7 @@ struct Lifetime {
 /// Each takes the lowest gap that fits, which is the likeliest to be in the cache. `buffers` are
 /// in the order of `first`; the time is their number times the number that are live at once.
 std::int64_t assign_offsets(std::span<Lifetime> buffers);
+/// The same where the sizes are only typical: each takes a whole buffer, whose number is its offset. Gives their count.
+std::size_t assign_buffers(std::span<Lifetime> tensors);
 
 } // namespace reweave::jit

@@ -1,6 +1,6 @@
 #include "jit/peak.hpp"
 
-#include "codegen/builder.hpp"
+#include "codegen/ir_writer.hpp"
 #include "jit/compiler.hpp"
 #include "jit/memory.hpp"
 #include "support/stopwatch.hpp"
@@ -10,13 +10,19 @@
 namespace reweave::jit {
 namespace {
 
+using codegen::IrWriter;
+using codegen::Type;
+using codegen::Value;
+using codegen::Values;
+using fusion::Int;
+
 /// More than the latency of a multiply-add times the units, and fewer than the registers.
 constexpr Int chains = 12;
 constexpr Int steps = 1 << 20, buffer_bytes = Int{256} << 20U;
 
 /// Independent chains of multiply-adds on numbers in registers or, if `reads`, from memory.
 std::string probe(Int lanes, bool reads) {
-    Builder b(true);
+    IrWriter b(true);
     const Type type{DType::f32, lanes};
     const Value data = b.argument(0), factor = b.load(data, type);
     Values start;
@@ -29,7 +35,7 @@ std::string probe(Int lanes, bool reads) {
         }
         return sums;
     };
-    const Values sums = b.loop(Builder::integer(0), Builder::parameter(0), reads ? chains * lanes : 1, start, step);
+    const Values sums = b.loop(IrWriter::integer(0), IrWriter::parameter(0), reads ? chains * lanes : 1, start, step);
     for (Int chain = 0; chain < chains; ++chain)
         b.store(sums[chain], b.offset(data, chain * lanes));
     return b.finish();
@@ -39,7 +45,8 @@ std::string probe(Int lanes, bool reads) {
 
 Peak measure_peak(Context& context) {
     const fusion::Machine& machine = context.options.machine;
-    const CompiledCode code = compile({probe(machine.lanes, false), probe(machine.lanes, true)}, machine, context.pool);
+    const std::string arithmetic = probe(machine.lanes, false), reading = probe(machine.lanes, true);
+    const CompiledCode code = compile({arithmetic, reading}, machine, context.pool);
     const Int share = buffer_bytes / machine.threads / 4096 * 4096;
     const std::shared_ptr<std::byte> buffer = allocate(buffer_bytes, "measuring the bandwidth");
     std::memset(buffer.get(), 0, buffer_bytes);

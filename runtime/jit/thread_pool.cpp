@@ -3,8 +3,12 @@
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
 
+#include <exception>
+#include <pthread.h>
 #include <system_error>
+#include <thread>
 #include <utility>
+#include <vector>
 
 namespace reweave::jit {
 namespace {
@@ -22,9 +26,49 @@ void relax(unsigned round) {
 #endif
 }
 
+/// From 1, and greater in the child of each `fork`.
+unsigned process_number() {
+    static std::atomic<unsigned> number = 1;
+    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++number; });
+    return number.load(std::memory_order_relaxed);
+}
+
 } // namespace
 
-ThreadPool::ThreadPool(std::size_t threads) : slots_(threads) {
+class ThreadPool::Crew {
+  public:
+    explicit Crew(std::size_t threads);
+    ~Crew() { stop(); }
+    Crew(const Crew&) = delete;
+    Crew& operator=(const Crew&) = delete;
+
+    void run(std::size_t count, const Job& job);
+
+    const unsigned process = process_number();
+
+  private:
+    enum class State : std::uint32_t { idle, offered, taken, stopped }; // NOLINT(performance-enum-size): a futex
+    struct alignas(128) Slot {
+        std::atomic<State> state{State::idle};
+    };
+
+    [[nodiscard]] std::size_t size() const { return slots_.size(); }
+    void serve(std::size_t thread);
+    void work(std::size_t first, std::size_t thread);
+    void stop();
+
+    std::vector<Slot> slots_;
+    std::vector<std::thread> workers_;
+    // Written only while every slot is idle.
+    const Job* job_ = nullptr;
+    std::size_t count_ = 0;
+    std::atomic<std::size_t> next_{0};
+    std::mutex failure_mutex_;
+    std::exception_ptr failure_;
+    std::size_t failed_task_ = 0;
+};
+
+ThreadPool::Crew::Crew(std::size_t threads) : slots_(threads) {
     try {
         for (std::size_t thread = 1; thread < threads; ++thread)
             workers_.emplace_back([this, thread] { serve(thread); });
@@ -34,11 +78,7 @@ ThreadPool::ThreadPool(std::size_t threads) : slots_(threads) {
     }
 }
 
-ThreadPool::~ThreadPool() {
-    stop();
-}
-
-void ThreadPool::stop() {
+void ThreadPool::Crew::stop() {
     for (Slot& slot : slots_) {
         slot.state = State::stopped;
         slot.state.notify_one();
@@ -47,7 +87,7 @@ void ThreadPool::stop() {
         worker.join();
 }
 
-void ThreadPool::serve(std::size_t thread) {
+void ThreadPool::Crew::serve(std::size_t thread) {
     std::atomic<State>& state = slots_[thread].state;
     for (;;) {
         const Stopwatch waited;
@@ -66,8 +106,9 @@ void ThreadPool::serve(std::size_t thread) {
     }
 }
 
-void ThreadPool::work(std::size_t first, std::size_t thread) {
-    for (std::size_t task = first; task<count_; task = count_> size() ? next_++ : count_) {
+void ThreadPool::Crew::work(std::size_t first, std::size_t thread) {
+    const bool has_more = count_ > size();
+    for (std::size_t task = first; task < count_; task = has_more ? next_++ : count_) {
         try {
             (*job_)(task, thread);
         } catch (...) {
@@ -80,7 +121,7 @@ void ThreadPool::work(std::size_t first, std::size_t thread) {
     }
 }
 
-void ThreadPool::run(std::size_t count, const Job& job) {
+void ThreadPool::Crew::run(std::size_t count, const Job& job) {
     job_ = &job;
     count_ = count;
     next_.store(size(), std::memory_order_relaxed);
@@ -98,6 +139,29 @@ void ThreadPool::run(std::size_t count, const Job& job) {
             relax(round);
     if (failure_)
         std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+ThreadPool::ThreadPool(std::size_t threads) : size_(threads), crew_(std::make_unique<Crew>(threads)) {}
+
+ThreadPool::~ThreadPool() {
+    if (crew_ && crew_->process != process_number())
+        std::ignore = crew_.release();
+}
+
+void ThreadPool::run(std::size_t count, const Job& job) {
+    const unsigned process = process_number();
+    if (count <= 1 || size_ == 1 || taken_in_.exchange(process, std::memory_order_acquire) == process) {
+        for (std::size_t task = 0; task < count; ++task)
+            job(task, 0);
+        return;
+    }
+    const auto give_back = [](std::atomic<unsigned>* taken) { taken->store(0, std::memory_order_release); };
+    const std::unique_ptr<std::atomic<unsigned>, decltype(give_back)> taken(&taken_in_, give_back);
+    if (!crew_ || crew_->process != process) {
+        std::ignore = crew_.release();
+        crew_ = std::make_unique<Crew>(size_);
+    }
+    crew_->run(count, job);
 }
 
 } // namespace reweave::jit

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <atomic>
-#include <exception>
 #include <functional>
+#include <memory>
 #include <mutex>
-#include <thread>
-#include <vector>
 
 namespace reweave::jit {
 
@@ -20,30 +18,20 @@ class ThreadPool {
     ThreadPool(const ThreadPool&) = delete;
     ThreadPool& operator=(const ThreadPool&) = delete;
 
-    [[nodiscard]] std::size_t size() const { return slots_.size(); }
+    [[nodiscard]] std::size_t size() const { return size_; }
     /// Runs tasks 0 to `count` - 1, and rethrows the exception of the lowest that threw. Task i goes
-    /// to thread i, whose cache is likely to hold its data, unless that thread is late.
+    /// to thread i, whose cache is likely to hold its data, unless that thread is late. While another
+    /// caller has the threads, this one does its tasks alone.
     void run(std::size_t count, const Job& job);
 
   private:
-    enum class State : std::uint32_t { idle, offered, taken, stopped }; // NOLINT(performance-enum-size): a futex
-    struct alignas(128) Slot {
-        std::atomic<State> state{State::idle};
-    };
+    /// The threads. They do not survive a `fork`, so the child leaves them behind and starts its own.
+    class Crew;
 
-    void serve(std::size_t thread);
-    void work(std::size_t first, std::size_t thread);
-    void stop();
-
-    std::vector<Slot> slots_;
-    std::vector<std::thread> workers_;
-    // Written only while every slot is idle.
-    const Job* job_ = nullptr;
-    std::size_t count_ = 0;
-    std::atomic<std::size_t> next_{0};
-    std::mutex failure_mutex_;
-    std::exception_ptr failure_;
-    std::size_t failed_task_ = 0;
+    std::size_t size_;
+    std::unique_ptr<Crew> crew_;
+    /// The process in which a caller has the crew; 0 if none has.
+    std::atomic<unsigned> taken_in_{0};
 };
 
 } // namespace reweave::jit

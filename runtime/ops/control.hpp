@@ -7,7 +7,6 @@ namespace reweave::ops {
 
 /// The facts of the node's outputs; sets those inside its bodies. `depth` bodies enclose the node.
 std::vector<Facts> infer_control(ir::Graph& graph, ir::NodeId node, int depth);
-std::vector<Datum> evaluate_control(const ir::Node& node, std::span<const Datum> operands, const Context& context);
 
 /// Infers a body. It may never run, so a node that is ill-typed there only has unknown results.
 void infer_body(ir::Graph& body, int depth);

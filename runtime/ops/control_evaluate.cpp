@@ -39,21 +39,22 @@ const Facts& result_facts(const ir::Graph& body, std::size_t i) {
 }
 
 std::vector<Datum> branch(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures,
-                          const Context& context) {
+                          const Context& context, const BodyRunner& run_body) {
     require(inputs.size() == 1, "an If needs a condition");
     const char* name = scalar_of(inputs[0]) != 0 ? "then_branch" : "else_branch";
-    return evaluate_body(node.bodies[body_index(node, name, 0, node.outputs.size())].graph, {}, captures, context);
+    return run_body(body_index(node, name, 0, node.outputs.size()), {}, captures, context);
 }
 
 std::vector<Datum> loop(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures,
-                        const Context& context) {
+                        const Context& context, const BodyRunner& run_body) {
     std::vector<Datum> state(inputs.begin(), inputs.end());
     state.resize(std::max<std::size_t>(state.size(), 2));
     const std::size_t carried = state.size() - 2;
     require(carried <= node.outputs.size(), "a Loop needs an output for each value that it carries");
     if (!state[0].tensor && !state[1].tensor)
         fail("a Loop with neither a trip count nor a condition never ends");
-    const ir::Graph& body = node.bodies[body_index(node, "body", state.size(), node.outputs.size() + 1)].graph;
+    const std::size_t index = body_index(node, "body", state.size(), node.outputs.size() + 1);
+    const ir::Graph& body = node.bodies[index].graph;
     const std::int64_t limit = state[0].tensor ? scalar_of(state[0]) : std::numeric_limits<std::int64_t>::max();
     const auto as_input = [&](std::size_t i, DType type, std::int64_t value) {
         return Datum{Tensor::from_ints(type, Ints(body[body.inputs()[i]].facts.shape.rank(), 1), {&value, 1})};
@@ -63,7 +64,7 @@ std::vector<Datum> loop(const ir::Node& node, std::span<const Datum> inputs, std
     for (std::int64_t trip = 0; trip < limit && running; ++trip) {
         state[0] = as_input(0, DType::i64, trip);
         state[1] = as_input(1, DType::boolean, 1);
-        const std::vector<Datum> results = evaluate_body(body, state, captures, context.trip(trip));
+        const std::vector<Datum> results = run_body(index, state, captures, context.trip(trip));
         running = scalar_of(results[0]) != 0;
         std::copy_n(results.begin() + 1, carried, state.begin() + 2);
         for (std::size_t i = 0; i < scans.size(); ++i)
@@ -76,9 +77,10 @@ std::vector<Datum> loop(const ir::Node& node, std::span<const Datum> inputs, std
 }
 
 std::vector<Datum> scan(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures,
-                        const Context& context) {
+                        const Context& context, const BodyRunner& run_body) {
     const ScanLayout layout(node);
-    const ir::Graph& body = node.bodies[body_index(node, "body", inputs.size(), node.outputs.size())].graph;
+    const std::size_t index = body_index(node, "body", inputs.size(), node.outputs.size());
+    const ir::Graph& body = node.bodies[index].graph;
     const std::span<const Datum> scanned = inputs.subspan(layout.states);
     std::int64_t length = 0;
     for (std::size_t i = 0; i < scanned.size(); ++i) {
@@ -95,7 +97,7 @@ std::vector<Datum> scan(const ir::Node& node, std::span<const Datum> inputs, std
             state[layout.states + i] = {
                 compute("Gather", {scanned[i].tensor, Tensor::of({}, at)}, {{"axis", layout.input_axes[i]}})};
         }
-        const std::vector<Datum> results = evaluate_body(body, state, captures, context.trip(step));
+        const std::vector<Datum> results = run_body(index, state, captures, context.trip(step));
         std::copy_n(results.begin(), layout.states, state.begin());
         for (std::size_t i = 0; i < scans.size(); ++i)
             scans[i].push_back(tensor_of(results[layout.states + i]));
@@ -110,9 +112,9 @@ std::vector<Datum> scan(const ir::Node& node, std::span<const Datum> inputs, std
 }
 
 std::vector<Datum> map(const ir::Node& node, std::span<const Datum> inputs, std::span<const Datum> captures,
-                       const Context& context) {
+                       const Context& context, const BodyRunner& run_body) {
     require(!inputs.empty() && inputs[0].sequence != nullptr, "expected a sequence");
-    const ir::Graph& body = node.bodies[body_index(node, "body", inputs.size(), node.outputs.size())].graph;
+    const std::size_t index = body_index(node, "body", inputs.size(), node.outputs.size());
     const std::size_t length = inputs[0].sequence->size();
     std::vector<std::vector<Tensor>> lists(node.outputs.size());
     for (std::size_t at = 0; at < length; ++at) {
@@ -122,7 +124,7 @@ std::vector<Datum> map(const ir::Node& node, std::span<const Datum> inputs, std:
             item = {item.sequence ? (*item.sequence)[at] : item.tensor};
         }
         const std::vector<Datum> results =
-            evaluate_body(body, items, captures, context.trip(static_cast<std::int64_t>(at)));
+            run_body(index, items, captures, context.trip(static_cast<std::int64_t>(at)));
         for (std::size_t i = 0; i < lists.size(); ++i)
             lists[i].push_back(tensor_of(results[i]));
     }
@@ -134,9 +136,10 @@ std::vector<Datum> map(const ir::Node& node, std::span<const Datum> inputs, std:
 
 } // namespace
 
-std::vector<Datum> evaluate_control(const ir::Node& node, std::span<const Datum> operands, const Context& context) {
+std::vector<Datum> evaluate_control(const ir::Node& node, std::span<const Datum> operands, const Context& context,
+                                    const BodyRunner& run_body) {
     const auto run = node.op.is("If") ? branch : node.op.is("Loop") ? loop : node.op.is("Scan") ? scan : map;
-    return run(node, operands.first(node.inputs().size()), operands.last(node.capture_count), context);
+    return run(node, operands.first(node.inputs().size()), operands.last(node.capture_count), context, run_body);
 }
 
 } // namespace reweave::ops

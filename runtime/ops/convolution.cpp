@@ -53,12 +53,6 @@ double filter_flops(const Shape& each, const Shape& weights) {
            (weights.rank() > 0 ? std::max(1.0, typical_size(weights[0])) : 32);
 }
 
-/// What a ConvTranspose would give with no padding.
-Dim spread(const Site& site, const Window& window, std::size_t axis, const Dim& input) {
-    const Ints extra = window_attribute(site, "output_padding", window.kernel.size(), 0);
-    return (input - 1) * window.strides[axis] + window.extent(axis) + extra[axis];
-}
-
 void infer_transposed(const Site& site) {
     const std::size_t rank = convolution_rank(site, 1);
     if (rank == 0)
@@ -74,7 +68,7 @@ void infer_transposed(const Site& site) {
             "'output_shape' has the wrong length");
     for (std::size_t i = 0; i + 2 < rank; ++i) {
         Dim& size = dims[i + 2];
-        const Dim full = spread(site, window, i, size);
+        const Dim full = window.spread(site, i, size);
         if (!wanted.empty())
             size = wanted[wanted.size() + 2 - rank + i];
         else if (window.padding >= Window::Padding::same_upper)
@@ -99,12 +93,8 @@ void transposed(const Call& call) {
     Window window(call, Shape::of(kernel).dims());
     window.image = spatial(shape);
     window.grid = spatial(call[0].shape());
-    if (!call.attributes.get_ints("output_shape").empty() || window.padding >= Window::Padding::same_upper) {
-        for (std::size_t i = 0; i < kernel.size(); ++i) {
-            const I total = std::max<I>(0, spread(call, window, i, window.grid[i]).value() - window.image[i]);
-            window.pads[i] = window.padding == Window::Padding::same_upper ? total / 2 : total - total / 2;
-        }
-    }
+    for (std::size_t i = 0; i < kernel.size(); ++i)
+        window.pads[i] = window.cropping(call, i, window.grid[i], window.image[i]).first.value();
     const DType type = accumulator_type(call.dtype(0));
     const Tensor data = cast(call[0], type);
     const Tensor weights = cast(call[1], type);

@@ -142,13 +142,21 @@ std::vector<Datum> evaluate(const ir::Graph& graph, ir::NodeId id, std::span<con
         results.resize(node.outputs.size());
         return results;
     }
-    if (!node.bodies.empty())
-        return evaluate_control(node, operands, context);
-    if (node.op.is("Identity") && operands.size() == 1)
-        return {operands[0]};
-    if (const Definition* definition = find_definition(node.op); definition && definition->evaluate_data)
-        return {definition->evaluate_data(node.attributes, operands)};
-    return data_of(evaluate(node.op, node.attributes, tensors_of(operands), node.outputs.size(), context));
+    if (node.bodies.empty())
+        return evaluate(node.op, node.attributes, operands, node.outputs.size(), context);
+    return evaluate_control(node, operands, context,
+                            [&](std::size_t body, auto inputs, auto captures, const Context& inner) {
+                                return evaluate_body(node.bodies[body].graph, inputs, captures, inner);
+                            });
+}
+
+std::vector<Datum> evaluate(ir::Op op, const ir::Attributes& attributes, std::span<const Datum> inputs,
+                            std::size_t outputs, const Context& context) {
+    if (op.is("Identity") && inputs.size() == 1)
+        return {inputs[0]};
+    if (const Definition* definition = find_definition(op); definition && definition->evaluate_data)
+        return {definition->evaluate_data(attributes, inputs)};
+    return data_of(evaluate(op, attributes, tensors_of(inputs), outputs, context));
 }
 
 std::vector<Datum> evaluate_body(const ir::Graph& body, std::span<const Datum> inputs, std::span<const Datum> captures,

@@ -34,6 +34,17 @@ struct Context {
 std::vector<Tensor> evaluate(ir::Op op, const ir::Attributes& attributes, std::span<const Tensor> inputs,
                              std::size_t outputs, const Context& context = {});
 
+/// The same on tensors, sequences and optionals.
+std::vector<Datum> evaluate(ir::Op op, const ir::Attributes& attributes, std::span<const Datum> inputs,
+                            std::size_t outputs, const Context& context = {});
+
+/// Runs the body of this number on its inputs and its captures.
+using BodyRunner =
+    std::function<std::vector<Datum>(std::size_t, std::span<const Datum>, std::span<const Datum>, const Context&)>;
+/// An `If`, `Loop`, `Scan` or `SequenceMap`. Of its bodies it reads only the facts of the inputs and the outputs.
+std::vector<Datum> evaluate_control(const ir::Node& node, std::span<const Datum> operands, const Context& context,
+                                    const BodyRunner& run_body);
+
 /// Any node, from one datum for each of its operands.
 std::vector<Datum> evaluate(const ir::Graph& graph, ir::NodeId node, std::span<const Datum> operands,
                             const Context& context = {});

@@ -1,5 +1,8 @@
 // RNN, GRU and LSTM: one driver over time and direction, and a step for each kind of cell.
+#include "ops/recurrent.hpp"
+
 #include "ops/product.hpp"
+#include "schema/schema.hpp"
 
 #include <algorithm>
 #include <array>
@@ -57,43 +60,6 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
 
 Tensor complement(const Tensor& x) {
     return compute("Sub", {Tensor::scalar(x.dtype(), 1), x});
-}
-
-struct Activation {
-    std::string op;
-    ir::Attributes attributes;
-};
-
-/// Those of every direction, in order. Each takes the next alpha and beta if it has a use for them.
-std::vector<Activation> activations(const Call& call, std::size_t each, std::size_t passes) {
-    const ir::Attribute* listed = call.attributes.find("activations");
-    ir::Strings names;
-    if (listed != nullptr && std::holds_alternative<ir::Strings>(*listed))
-        names = std::get<ir::Strings>(*listed);
-    else
-        for (std::size_t i = 0; i < each * passes; ++i)
-            names.emplace_back(each > 1 && i % each == 0 ? "Sigmoid" : "Tanh");
-    require(names.size() >= each * passes, "attribute 'activations' is too short");
-    constexpr std::array<std::string_view, 9> known{"Relu", "Tanh",      "Sigmoid",         "Softsign",   "Softplus",
-                                                    "Elu",  "LeakyRelu", "ThresholdedRelu", "HardSigmoid"};
-    const ir::Floats alphas = call.attributes.get_floats("activation_alpha");
-    const ir::Floats betas = call.attributes.get_floats("activation_beta");
-    std::vector<Activation> all(names.size());
-    for (std::size_t i = 0, alpha = 0, beta = 0; i < names.size(); ++i) {
-        const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-        const auto is_named = [&](std::string_view name) {
-            return std::ranges::equal(name, names[i], {}, lower, lower);
-        };
-        const auto kind = std::ranges::find_if(known, is_named) - known.begin();
-        if (kind == std::ssize(known))
-            fail<Unsupported>("unsupported activation ", quote(names[i]));
-        all[i].op = known[kind];
-        if (kind >= 5 && alpha < alphas.size())
-            all[i].attributes.set("alpha", alphas[alpha++]);
-        if (kind == 8 && beta < betas.size())
-            all[i].attributes.set("beta", betas[beta++]);
-    }
-    return all;
 }
 
 /// One direction of a layer. States are [batch, hidden].
@@ -208,7 +174,7 @@ void recurrent(const Call& call) {
         fail("a sequence length is out of range");
     const std::size_t passes = direction(call) == 2 ? 2 : 1;
     const std::size_t each = std::max<I>(1, gate_count(call) - 1);
-    const std::vector<Activation> functions = activations(call, each, passes);
+    const std::vector<Activation> functions = activations(call.attributes, each, passes);
     std::vector<Tensor> outputs, hidden, memory;
     for (std::size_t pass = 0; pass < passes; ++pass) {
         Cell cell(call, static_cast<I>(pass), std::span(functions).subspan(pass * each));
@@ -223,6 +189,43 @@ void recurrent(const Call& call) {
 }
 
 } // namespace
+
+float Activation::real(std::string_view name) const {
+    const auto& known = schema::find(ir::Op(op))->attributes;
+    return attributes.get_float(
+        name, std::get<float>(*std::ranges::find(known, name, &schema::AttributeSchema::name)->fallback));
+}
+
+std::vector<Activation> activations(const ir::Attributes& attributes, std::size_t each, std::size_t passes) {
+    const ir::Attribute* listed = attributes.find("activations");
+    ir::Strings names;
+    if (listed != nullptr && std::holds_alternative<ir::Strings>(*listed))
+        names = std::get<ir::Strings>(*listed);
+    else
+        for (std::size_t i = 0; i < each * passes; ++i)
+            names.emplace_back(each > 1 && i % each == 0 ? "Sigmoid" : "Tanh");
+    require(names.size() >= each * passes, "attribute 'activations' is too short");
+    constexpr std::array<std::string_view, 9> known{"Relu", "Tanh",      "Sigmoid",         "Softsign",   "Softplus",
+                                                    "Elu",  "LeakyRelu", "ThresholdedRelu", "HardSigmoid"};
+    const ir::Floats alphas = attributes.get_floats("activation_alpha");
+    const ir::Floats betas = attributes.get_floats("activation_beta");
+    std::vector<Activation> all(names.size());
+    for (std::size_t i = 0, alpha = 0, beta = 0; i < names.size(); ++i) {
+        const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+        const auto is_named = [&](std::string_view name) {
+            return std::ranges::equal(name, names[i], {}, lower, lower);
+        };
+        const auto kind = std::ranges::find_if(known, is_named) - known.begin();
+        if (kind == std::ssize(known))
+            fail<Unsupported>("unsupported activation ", quote(names[i]));
+        all[i].op = known[kind];
+        if (kind >= 5 && alpha < alphas.size())
+            all[i].attributes.set("alpha", alphas[alpha++]);
+        if (kind == 8 && beta < betas.size())
+            all[i].attributes.set("beta", betas[beta++]);
+    }
+    return all;
+}
 
 Family recurrent_operators() {
     return {

@@ -62,6 +62,11 @@ const Traits& traits(ir::Op op) {
     return definition != nullptr ? definition->traits : opaque;
 }
 
+std::size_t first_shaping_input(ir::Op op) {
+    const Definition* definition = find_definition(op);
+    return definition != nullptr ? definition->first_operand : 0;
+}
+
 bool is_pure(const ir::Graph& graph, ir::NodeId id) {
     const ir::Node& node = graph[id];
     if (node.callee)

@@ -1,17 +1,13 @@
 // Elementwise operators with one input. Formulas are computed in `double` and rounded once.
 #include "ops/elementwise.hpp"
 #include "ops/float8.hpp"
+#include "schema/schema.hpp"
 
 #include <cmath>
 #include <numbers>
 
 namespace reweave::ops {
 namespace {
-
-struct Parameter {
-    std::string_view name;
-    float fallback = 0;
-};
 
 using IntegerFormula = std::int64_t (*)(std::int64_t, DType);
 
@@ -47,10 +43,14 @@ Definition transcendental(std::string_view name, double (*real)(double)) {
 }
 
 /// A formula of the element and up to two float attributes.
-Definition activation(std::string_view name, double (*real)(double, double, double), Parameter a, Parameter b = {}) {
+Definition activation(std::string_view name, double (*real)(double, double, double), std::string_view a,
+                      std::string_view b = {}) {
     const auto kernel = [=](const Call& call) {
-        const double first = call.attributes.get_float(a.name, a.fallback);
-        const double second = call.attributes.get_float(b.name, b.fallback);
+        const auto given = [&](std::string_view attribute) {
+            return call.attributes.get_float(attribute,
+                                             std::get<float>(*schema::find(call.op)->attribute(attribute)->fallback));
+        };
+        const double first = given(a), second = b.empty() ? 0 : given(b);
         map_reals(call, [=](double x) { return real(x, first, second); });
     };
     return {name, unary, shapes_only, same_shape, kernel};
@@ -171,18 +171,23 @@ Family unary_operators() {
         transcendental("Softplus", softplus),
         transcendental("Tan", [](double x) { return std::tan(x); }),
         transcendental("Tanh", [](double x) { return std::tanh(x); }),
-        activation("HardSigmoid", hard_sigmoid, {"alpha", 0.2F}, {"beta", 0.5F}),
-        activation("LeakyRelu", [](double x, double a, double) { return x < 0 ? a * x : x; }, {"alpha", 0.01F}),
-        activation("ThresholdedRelu", [](double x, double a, double) { return x > a ? x : 0; }, {"alpha", 1}),
-        activation("Shrink", [](double x, double l, double b) { return x < -l ? x + b : (x > l ? x - b : 0); },
-                   {"lambd", 0.5F}, {"bias", 0}),
-        costly(activation("Celu", [](double x, double a, double) { return x < 0 ? a * std::expm1(x / a) : x; },
-                          {"alpha", 1})),
-        costly(
-            activation("Elu", [](double x, double a, double) { return x < 0 ? a * std::expm1(x) : x; }, {"alpha", 1})),
-        costly(activation("Selu", [](double x, double a, double g) { return g * (x > 0 ? x : a * std::expm1(x)); },
-                          {"alpha", 1.67326319217681884765625F}, {"gamma", 1.05070102214813232421875F})),
-        costly(activation("Swish", [](double x, double a, double) { return x * sigmoid(a * x); }, {"alpha", 1})),
+        activation("HardSigmoid", hard_sigmoid, "alpha", "beta"),
+        activation(
+            "LeakyRelu", [](double x, double a, double) { return x < 0 ? a * x : x; }, "alpha"),
+        activation(
+            "ThresholdedRelu", [](double x, double a, double) { return x > a ? x : 0; }, "alpha"),
+        activation(
+            "Shrink", [](double x, double l, double b) { return x < -l ? x + b : (x > l ? x - b : 0); }, "lambd",
+            "bias"),
+        costly(activation(
+            "Celu", [](double x, double a, double) { return x < 0 ? a * std::expm1(x / a) : x; }, "alpha")),
+        costly(activation(
+            "Elu", [](double x, double a, double) { return x < 0 ? a * std::expm1(x) : x; }, "alpha")),
+        costly(activation(
+            "Selu", [](double x, double a, double g) { return g * (x > 0 ? x : a * std::expm1(x)); }, "alpha",
+            "gamma")),
+        costly(activation(
+            "Swish", [](double x, double a, double) { return x * sigmoid(a * x); }, "alpha")),
         costly({"Gelu", unary, shapes_only, same_shape, gelu}),
         {"IsInf", unary, shapes_only, same_shape, is_inf},
         conversion("Cast", unary, infer_cast),

@@ -58,15 +58,35 @@ SymDims Window::slide(std::span<const Dim> input) const {
     return result;
 }
 
+std::pair<Dim, Dim> Window::shared_out(const Dim& total) const {
+    const Dim all = max(total, 0), half = floor_div(all, 2);
+    return padding == Padding::same_upper ? std::pair(half, all - half) : std::pair(all - half, half);
+}
+
+std::pair<Dim, Dim> Window::padding_at(std::size_t axis, const Dim& input, const Dim& result) const {
+    if (padding < Padding::same_upper)
+        return {pads[axis], pads[axis + kernel.size()]};
+    return shared_out((result - 1) * strides[axis] + extent(axis) - input);
+}
+
+Dim Window::spread(const Site& site, std::size_t axis, const Dim& input) const {
+    return (input - 1) * strides[axis] + extent(axis) +
+           window_attribute(site, "output_padding", kernel.size(), 0)[axis];
+}
+
+std::pair<Dim, Dim> Window::cropping(const Site& site, std::size_t axis, const Dim& input, const Dim& result) const {
+    if (padding < Padding::same_upper && site.attributes.get_ints("output_shape").empty())
+        return {pads[axis], pads[axis + kernel.size()]};
+    return shared_out(spread(site, axis, input) - result);
+}
+
 void Window::place(Ints image_sizes, Ints grid_sizes) {
     image = std::move(image_sizes);
     grid = std::move(grid_sizes);
-    if (padding != Padding::same_upper && padding != Padding::same_lower)
-        return;
     for (std::size_t i = 0; i < grid.size(); ++i) {
-        const std::int64_t total = std::max<std::int64_t>(0, (grid[i] - 1) * strides[i] + extent(i).value() - image[i]);
-        pads[i] = padding == Padding::same_upper ? total / 2 : total - total / 2;
-        pads[i + grid.size()] = total - pads[i];
+        const auto [before, after] = padding_at(i, image[i], grid[i]);
+        pads[i] = before.value();
+        pads[i + grid.size()] = after.value();
     }
 }
 

@@ -14,6 +14,13 @@ struct Window {
     /// The size that the kernel covers on one axis.
     [[nodiscard]] Dim extent(std::size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 
+    /// The pads before and after one axis, automatic ones too, where the input and the result have these sizes.
+    [[nodiscard]] std::pair<Dim, Dim> padding_at(std::size_t axis, const Dim& input, const Dim& result) const;
+    /// Of a transposed convolution: the size of its result with no padding, and what is cut from each end of that.
+    [[nodiscard]] Dim spread(const Site& site, std::size_t axis, const Dim& input) const;
+    [[nodiscard]] std::pair<Dim, Dim> cropping(const Site& site, std::size_t axis, const Dim& input,
+                                               const Dim& result) const;
+
     /// Fixes the spatial sizes of the image and of the grid of windows, and with them automatic pads.
     void place(Ints image_sizes, Ints grid_sizes);
     /// Once placed: for each window, the offset in the image that position `tap` of the kernel reads.
@@ -26,6 +33,9 @@ struct Window {
     Ints strides, dilations, pads, image, grid;
     Padding padding;
     bool ceil_mode, is_pool;
+
+  private:
+    [[nodiscard]] std::pair<Dim, Dim> shared_out(const Dim& total) const;
 };
 
 /// A list attribute of `size` elements, none below `least`, which is also the default.

@@ -1,6 +1,6 @@
 #include "tools/driver/picture.hpp"
 
-#include "fusion/partition.hpp"
+#include "fusion/summary.hpp"
 #include "rewrite/find.hpp"
 #include "rewrite/settings.hpp"
 #include "support/file.hpp"
@@ -35,16 +35,17 @@ void mark_matches(view::Scene& scene, const std::vector<rewriting::Found>& found
         scene.legend.push_back({"no matches"});
 }
 
-void mark_kernels(view::Scene& scene, const ir::Graph& graph, const fusion::PlannedModel& planned) {
+void mark_kernels(view::Scene& scene, const ir::Graph& graph, const std::vector<fusion::PlannedKernel>& kernels,
+                  std::size_t deferred) {
     std::size_t number = 0; // as `plan` counts them
-    for (const fusion::FusionGroup& group : planned.plan.groups)
+    for (const fusion::PlannedKernel& kernel : kernels)
         view::mark_kernel(scene, ++number,
-                          cat(describe(planned.plan, group), ", ", fixed_text(group.flops / 1e6, 1), " MFLOP, ",
-                              size_text(group.bytes), "; ends because: ", group.reason),
-                          graph, group.nodes);
+                          cat(kernel.method, ", ", fixed_text(kernel.flops / 1e6, 1), " MFLOP, ",
+                              size_text(kernel.bytes), "; ends because: ", kernel.reason),
+                          graph, kernel.nodes);
     scene.legend.push_back({cat(number, number == 1 ? " kernel" : " kernels")});
-    if (!planned.deferred.empty())
-        scene.legend.push_back({cat(planned.deferred.size(), " left until the data is known, and not shown")});
+    if (deferred > 0)
+        scene.legend.push_back({cat(deferred, " with plans of their own, which are not shown")});
 }
 
 } // namespace
@@ -59,16 +60,20 @@ std::string write_picture(ir::Model model, ViewRequest request, const std::strin
     shapes::apply(model, request.shapes);
     if (request.against)
         shapes::apply(*request.against, request.shapes);
-    std::optional<fusion::PlannedModel> planned;
+    std::vector<fusion::PlannedKernel> kernels;
+    std::size_t deferred = 0;
     if (request.plan) {
-        planned = fusion::plan_model(model, {fusion::host_machine(), Fusion::full, request.options.numerics});
-        model.graph = std::move(planned->graph);
+        fusion::PlannedGraph planned =
+            fusion::plan_model(model, {fusion::host_machine(), Fusion::full, request.options.numerics});
+        kernels = kernels_of(planned);
+        deferred = deferred_operators(planned).size();
+        model.graph = fusion::shown_graph(std::move(planned));
     }
     // Matching may move the graph's values, so the scene, which points to them, comes after it.
     const std::vector<rewriting::Found> found = find_matches(model, request);
     view::Scene scene = view::make_scene(model.graph, request.title);
-    if (planned)
-        mark_kernels(scene, model.graph, *planned);
+    if (request.plan)
+        mark_kernels(scene, model.graph, kernels, deferred);
     if (!request.rules.empty())
         mark_matches(scene, found);
     if (request.against)

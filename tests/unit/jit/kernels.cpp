@@ -1,4 +1,5 @@
 // The generated kernels against the reference engine.
+#include "layers.hpp"
 #include "support.hpp"
 
 #include "tests/seeds.hpp"
@@ -13,10 +14,10 @@ using namespace reweave::test;
 namespace {
 
 /// Twice, so that a kernel that relies on fresh memory shows.
-jit::Trace compare(const Net& net, const fusion::Options& options, const std::vector<Tensor>& expected) {
+Profile compare(const Net& net, const fusion::Options& options, const std::vector<Tensor>& expected) {
     INFO(options.machine.isa << ", " << options.machine.threads << " threads, fusion " << to_string(options.fusion));
-    jit::Engine engine(net.model, options);
-    jit::Trace trace;
+    Engine engine(net.model, options);
+    Profile trace;
     require_close(engine.run(net.feeds, &trace), expected);
     require_close(engine.run(net.feeds), expected);
     return trace;
@@ -110,48 +111,6 @@ ValueId random_elementwise(Net& net, ValueId x, const std::vector<ValueId>& earl
     return net.op(binary.at(net.pick(0, binary.size() - 1)), {x, partner(net, earlier, net.shape(x))});
 }
 
-ValueId random_pool(Net& net, ValueId x) {
-    const std::size_t axes = net.shape(x).size() - 2;
-    ir::Attributes attributes{{"kernel_shape", Dims(axes, net.pick(2, 3))},
-                              {"strides", Dims(axes, net.pick(1, 2))},
-                              {"pads", Dims(2 * axes, 1)},
-                              {"ceil_mode", net.pick(0, 1)}};
-    if (net.pick(0, 1) == 0)
-        return net.op("MaxPool", {x}, attributes);
-    attributes.set("count_include_pad", net.pick(0, 1));
-    return net.op("AveragePool", {x}, attributes);
-}
-
-ValueId random_layer(Net& net, ValueId x) {
-    const Dims shape = net.shape(x);
-    const std::size_t axes = shape.size() - 2;
-    const Int channels = shape[1], outputs = net.pick(1, 40);
-    Dims kernel(axes, 1);
-    switch (net.pick(0, 7)) {
-    case 0: return net.conv(x, outputs, kernel, net.pick(1, 2));
-    case 1: return net.conv(x, outputs, Dims(axes, 3));
-    case 2: kernel[any_axis(net, kernel)] = net.pick(2, 7); return net.conv(x, outputs, kernel);
-    case 3: return net.conv(x, channels, Dims(axes, 2 * net.pick(1, 2) + 1), net.pick(1, 2), channels, net.pick(1, 2));
-    case 4: {
-        const Int groups = channels % 3 == 0 ? 3 : 2 - channels % 2;
-        return net.conv(x, groups * net.pick(1, 18), Dims(axes, 3), net.pick(1, 2), groups, net.pick(1, 2));
-    }
-    case 5:
-        return net.op("Concat",
-                      {net.conv(x, outputs, kernel), net.op("Relu", {net.conv(x, net.pick(1, 20), Dims(axes, 3))})},
-                      {{"axis", Int{1}}});
-    case 6:
-        if (fusion::product(shape) < 4000) {
-            Dims filter(axes + 2, net.pick(3, 4));
-            filter[0] = channels;
-            return net.op("ConvTranspose", {x, net.weights(filter, 0.3), net.weights({filter[1]})},
-                          {{"strides", Dims(axes, 2)}, {"pads", Dims(2 * axes, net.pick(0, 1))}});
-        }
-        [[fallthrough]];
-    default: return random_pool(net, x);
-    }
-}
-
 } // namespace
 
 TEST_CASE("random graphs of odd sizes agree with the reference engine") {
@@ -201,10 +160,7 @@ TEST_CASE("Winograd in a chain of bands is right at every width, and exact numer
     const ValueId wide = net.op("Relu", {net.conv(net.input({1, 24, 23, 18}), 37, {3, 3})});
     net.output(net.op("MaxPool", {wide}, {{"kernel_shape", Dims{3, 3}}, {"strides", Dims{2, 2}}}));
     const std::vector<Tensor> expected = ops::evaluate(net.model.graph, net.feeds);
-    const auto uses_winograd = [](const jit::Trace& trace) {
-        return std::any_of(trace.kernels.begin(), trace.kernels.end(),
-                           [](const auto& kernel) { return kernel.method.find("winograd") != std::string::npos; });
-    };
+    const auto uses_winograd = [](const Profile& profile) { return has_method(profile, "winograd"); };
     for (const fusion::Machine& machine : machines(3))
         CHECK(uses_winograd(compare(net, {machine}, expected)));
     CHECK_FALSE(uses_winograd(compare(net, {fusion::host_machine(2), Fusion::full, Numerics::exact}, expected)));
@@ -245,19 +201,37 @@ TEST_CASE("the vector approximations are accurate to a few units in the last pla
                               3e38F, -3e38F,   88.7F,     88.8F,         -100};
     for (int step = -4000; step <= 4000; ++step)
         points.push_back(static_cast<float>(step * std::abs(step)) / 190001);
-    for (const char* name : {"Exp", "Tanh", "Erf", "Sigmoid"}) {
+    for (const char* name : {"Exp", "Tanh", "Erf", "Sigmoid", "Log", "Sin", "Cos", "Atan"}) {
         const double least = std::string_view(name) == "Sigmoid" ? std::numeric_limits<float>::min() : 2e-45;
         Net net;
         net.output(net.op(name, {net.input(Tensor::of({static_cast<Int>(points.size())}, points))}));
         const Tensor want = ops::evaluate(net.model.graph, net.feeds)[0];
         for (const fusion::Machine& machine : machines(1)) {
-            const Tensor got = jit::Engine(net.model, {machine}).run(net.feeds)[0];
+            const Tensor got = Engine(net.model, {machine}).run(net.feeds)[0];
             for (std::size_t i = 0; i < points.size(); ++i) {
                 const double a = got.double_at(i), b = want.double_at(i);
                 if (std::isfinite(b) ? !(std::abs(a - b) <= 6e-7 * std::abs(b) + least)
                                      : a != b && std::isnan(a) != std::isnan(b))
                     FAIL(name << "(" << points[i] << ") is " << a << ", not " << b << ", on " << machine.isa);
             }
+        }
+    }
+}
+
+TEST_CASE("a power follows C at every special value, and is exact where the result is") {
+    constexpr float infinity = std::numeric_limits<float>::infinity();
+    const std::vector<float> points{0,  -0.0F, 1,   -1,     2,     -2,     3,        -3,        0.5F,         -0.5F,
+                                    10, 7.25F, 127, 1e-40F, 3e38F, -3e38F, infinity, -infinity, std::nanf("")};
+    const auto count = std::ssize(points);
+    Net net;
+    net.output(net.op("Pow", {net.input(Tensor::of({count, 1}, points)), net.input(Tensor::of({count}, points))}));
+    for (const fusion::Machine& machine : machines(1)) {
+        const Tensor got = Engine(net.model, {machine}).run(net.feeds)[0];
+        for (Int i = 0; i < count * count; ++i) {
+            const auto want = static_cast<float>(std::pow<double, double>(points[i / count], points[i % count]));
+            const auto actual = static_cast<float>(got.double_at(i));
+            if (std::isnan(want) ? !std::isnan(actual) : actual != want || std::signbit(actual) != std::signbit(want))
+                FAIL(points[i / count] << " to the " << points[i % count] << " is " << actual << ", not " << want);
         }
     }
 }

@@ -1,7 +1,6 @@
-// What the planner fuses and refuses, and the parts that it rests on.
+// What the planner fuses and refuses.
 #include "support.hpp"
 
-#include "fusion/index.hpp"
 #include "fusion/lower.hpp"
 #include "support/text.hpp"
 
@@ -13,7 +12,7 @@ namespace {
 /// The same everywhere, unlike the host.
 fusion::Plan plan_of(const Net& net, Fusion fusion, Int registers = 16) {
     const fusion::Options options{{.isa = "avx2", .lanes = 8, .registers = registers, .fma = true}, fusion};
-    return make_plan(lower(net.model.graph, options), options);
+    return make_plan(lower(net.model.graph, net.model.graph.outputs().size(), fusion::Symbols(), options), options);
 }
 
 /// "Conv Relu | MaxPool".
@@ -48,7 +47,7 @@ TEST_CASE("concatenations of growing lists are only addressing") {
     net.output(net.op("GlobalAveragePool", {net.op("Concat", features, {{"axis", Int{1}}})}));
     CHECK(groups(net, Fusion::full) == "Conv | Conv | Conv | Conv | GlobalAveragePool");
     CHECK(groups(net, Fusion::classic).find("Concat") != std::string::npos);
-    require_close(jit::Engine(net.model, {fusion::host_machine(2)}).run(net.feeds),
+    require_close(Engine(net.model, {fusion::host_machine(2)}).run(net.feeds),
                   ops::evaluate(net.model.graph, net.feeds));
 }
 
@@ -88,34 +87,4 @@ TEST_CASE("a path around a many-to-many operator makes no cycle") {
     for (const fusion::FusionGroup& group : plan.groups)
         for (const fusion::Stage& stage : group.stages)
             CHECK(stage.inputs.back() < stage.root);
-}
-
-TEST_CASE("symbolic division equals integer division") {
-    Net random;
-    for (int round = 0; round < 300; ++round) {
-        fusion::IndexSpace space;
-        const Dims counts{random.pick(2, 6), random.pick(2, 6)};
-        const fusion::Index x = space.variable(counts[0]), y = space.variable(counts[1]);
-        const Dims factors{random.pick(-12, 24), random.pick(-3, 4), random.pick(-9, 9)};
-        const Int divisor = random.pick(1, 24);
-        const fusion::Index quotient = space.divide(x * factors[0] + y * factors[1] + factors[2], divisor);
-        for (Int point = 0; point < counts[0] * counts[1]; ++point) {
-            const Dims at{point / counts[1], point % counts[1]};
-            const std::function<Int(const fusion::Index&)> value = [&](const fusion::Index& index) {
-                Int sum = index.constant;
-                for (const auto& [atom, scale] : index.terms)
-                    sum += scale * (atom < 2 ? at[atom] : value(space[atom].dividend) / space[atom].divisor);
-                return sum;
-            };
-            const Int rest = at[0] * factors[0] + at[1] * factors[1] + factors[2] - value(quotient) * divisor;
-            REQUIRE((rest >= 0 && rest < divisor));
-        }
-    }
-}
-
-TEST_CASE("splitting an index and joining it again cancels") {
-    fusion::IndexSpace space;
-    const Dims shape{3, 1, 5, 7};
-    const fusion::Index flat = space.variable(105);
-    CHECK(fusion::dot(space.unflatten(flat, shape), fusion::dense_strides(shape)) == flat);
 }

@@ -6,15 +6,13 @@
 
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <thread>
+
 using namespace reweave;
 using namespace reweave::test;
 using Catch::Matchers::ContainsSubstring;
 
 namespace {
-
-ir::Model parse(const std::string& graph) {
-    return io::parse_text(R"(<ir_version: 9, opset_import: ["" : 19]> )" + graph);
-}
 
 Session session_of(const std::string& graph) {
     const std::string bytes = io::save_bytes(parse(graph));
@@ -60,15 +58,62 @@ TEST_CASE("bad data is an error, and the session goes on working") {
     CHECK(run({-1, 1}, {1, 1})[0] == floats({7, 6}));
 }
 
-TEST_CASE("the cache of shapes is bounded, and its variants share packed weights") {
-    jit::Engine engine(parse("g (float[n, 2] x) => (float[n, 1] y) <float[2, 1] w = {1, 10}> { y = MatMul(x, w) }"),
-                       {fusion::host_machine(1)});
-    for (Int rows = 1; rows <= 18; ++rows) {
-        const Tensor x = Tensor::from_ints(DType::f32, {rows, 2}, fusion::iota(2 * rows));
-        CHECK(engine.run({&x, 1})[0].int_at(rows - 1) == 22 * rows - 12);
+TEST_CASE("an input that breaks a guess gets code of its own, which serves all that broadcast alike") {
+    Session session = session_of("g (float[n] x, float[m] y) => (float[k] z) { z = Add(x, y) }");
+    const auto add = [&](const std::vector<float>& x, const std::vector<float>& y) {
+        return session.run({{"x", floats(x)}, {"y", floats(y)}})[0];
+    };
+    CHECK(add({1, 2}, {10, 20}) == floats({11, 22}));
+    CHECK(add({1}, {10}) == floats({11}));
+    CHECK(session.statistics().compilations == 1);
+    CHECK(add({1}, {10, 20}) == floats({11, 21}));
+    CHECK(add({2}, {10, 20, 30}) == floats({12, 22, 32}));
+    CHECK(session.statistics().compilations == 2);
+    CHECK_THROWS_AS(add({1, 2}, {10, 20, 30}), Error);
+}
+
+TEST_CASE("sizes that share a name need not be equal") {
+    Session session = session_of("g (float[n] x, float[n] y) => (float[k] z) { z = Concat<axis = 0>(x, y) }");
+    CHECK(session.run({{"x", floats({})}, {"y", floats({1, 2})}})[0] == floats({1, 2}));
+    CHECK(session.statistics().compilations == 1);
+}
+
+TEST_CASE("a weight is held once, and narrow if its low bits are zero, also after compiling again") {
+    for (const bool narrow : {false, true}) {
+        Net net;
+        Tensor weights = net.noise({64, 96});
+        for (std::uint32_t& word : weights.mutable_data<std::uint32_t>())
+            word &= narrow ? 0xFFFF0000U : ~0U;
+        const ValueId sum = net.op("Add", {net.open_input({symbol(0), 64}), net.open_input({symbol(1), 64})});
+        net.output(net.op("MatMul", {sum, net.model.graph.add_constant(weights)}));
+        Engine engine(net.model, {fusion::host_machine(2)});
+        for (const Dims& sizes : {Dims{7, 7}, Dims{1, 1}, Dims{1, 9}}) {
+            const std::vector<Tensor> feeds = net.feeds_for(sizes);
+            require_close(engine.run(feeds), ops::evaluate(net.model.graph, feeds), 1e-5);
+            CHECK(engine.context.weights.bytes() < weights.bytes().size() * (narrow ? 3 : 6) / 4);
+        }
+        CHECK(engine.context.statistics.compilations == 2);
     }
-    CHECK(engine.variant_count() == jit::Engine::most_variants);
-    CHECK(engine.context().weights.size() == 1);
+}
+
+TEST_CASE("threads that share a session each get their own results") {
+    Net net;
+    net.output(net.op("Softmax", {net.op("MatMul", {net.open_input({symbol(0), 48}), net.weights({48, 200})})}));
+    Engine engine(net.model, {fusion::host_machine(2)});
+    std::vector<std::vector<Tensor>> feeds, results(4);
+    for (const Int rows : {1, 90, 33, 250})
+        feeds.push_back(net.feeds_for({rows}));
+    {
+        std::vector<std::jthread> threads;
+        threads.reserve(feeds.size());
+        for (std::size_t i = 0; i < feeds.size(); ++i)
+            threads.emplace_back([&, i] {
+                for (int round = 0; round < 40; ++round)
+                    results[i].push_back(engine.run(feeds[i])[0]);
+            });
+    }
+    for (std::size_t i = 0; i < feeds.size(); ++i)
+        require_close(results[i], std::vector(40, ops::evaluate(net.model.graph, feeds[i])[0]));
 }
 
 TEST_CASE("the pool runs each task once, and reports the first failure") {

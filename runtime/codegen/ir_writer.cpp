@@ -1,9 +1,10 @@
-#include "codegen/builder.hpp"
+#include "codegen/ir_writer.hpp"
 
 #include "support/text.hpp"
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 
 namespace reweave::codegen {
 namespace {
@@ -44,9 +45,19 @@ std::string to_string(Type type) {
     return type.lanes == 1 ? element_name(type.element) : cat("<", type.lanes, " x ", element_name(type.element), ">");
 }
 
-Builder::Builder(bool contract) : contract_(contract), blocks_(1), scopes_{{0, true, {}}} {}
+std::optional<Int> Value::number() const {
+    if (type.lanes != 1 || name.empty() || !is_literal(*this))
+        return std::nullopt;
+    if (type.element == DType::boolean)
+        return name == "true" ? 1 : 0;
+    Int value = 0;
+    const bool is_integer = std::from_chars(name.data(), std::to_address(name.end()), value).ec == std::errc();
+    return type.element == DType::i64 && is_integer ? std::optional(value) : std::nullopt;
+}
 
-std::string Builder::finish() {
+IrWriter::IrWriter(bool contract) : contract_(contract), blocks_(1), scopes_{{0, true, {}}} {}
+
+std::string IrWriter::finish() {
     blocks_[scopes_[0].block].terminator = "ret i32 0";
     std::string text = "define i32 @kernel(ptr %arguments, i64 %p0, i64 %p1, i64 %p2, i64 %p3) #0 {\n";
     for (std::size_t block = 0; block < blocks_.size(); ++block)
@@ -55,22 +66,22 @@ std::string Builder::finish() {
                "\nattributes #0 = { nounwind \"prefer-vector-width\"=\"512\" \"min-legal-vector-width\"=\"512\" }\n");
 }
 
-Value Builder::fresh(Type type, std::size_t depth) {
+Value IrWriter::fresh(Type type, std::size_t depth) {
     return {cat("%v", names_++), type, depth};
 }
 
-Value Builder::emit(Type type, const std::string& instruction) {
+Value IrWriter::emit(Type type, const std::string& instruction) {
     Value result = fresh(type, scopes_.size() - 1);
     emit(cat(result.name, " = ", instruction));
     return result;
 }
 
-void Builder::emit(const std::string& instruction) {
+void IrWriter::emit(const std::string& instruction) {
     blocks_[scopes_.back().block].text.append("  ").append(instruction).append("\n");
 }
 
 // A vector stays where it is asked for, since it would hold a register across the loops between.
-Value Builder::pure(Type type, const std::string& instruction, std::size_t depth) {
+Value IrWriter::pure(Type type, const std::string& instruction, std::size_t depth) {
     for (std::size_t scope = depth; scope < scopes_.size(); ++scope)
         if (const auto found = scopes_[scope].known.find(instruction); found != scopes_[scope].known.end())
             return found->second;
@@ -81,35 +92,35 @@ Value Builder::pure(Type type, const std::string& instruction, std::size_t depth
     return result;
 }
 
-std::string Builder::call(const std::string& result, const std::string& function, const Values& operands) {
+std::string IrWriter::call(const std::string& result, const std::string& function, const Values& operands) {
     const std::string callee = cat(result, " @llvm.", function, "(");
     declarations_.insert(cat("declare ", callee, join(operands, ", ", [](const Value& v) { return v.type; }), ")"));
     return cat("call ", callee, join(operands, ", ", [](const Value& v) { return v.typed(); }), ")");
 }
 
-Value Builder::argument(std::size_t slot) {
+Value IrWriter::argument(std::size_t slot) {
     const Value place = pure({}, cat("getelementptr ptr, ptr %arguments, i64 ", slot), 0);
     return pure({}, cat("load ptr, ", place.typed()), 0);
 }
 
-Value Builder::parameter(int index) {
+Value IrWriter::parameter(int index) {
     return {cat("%p", index), {DType::i64}};
 }
 
-Value Builder::stack(Int count) {
+Value IrWriter::stack(Int count) {
     Value result = fresh({}, 0);
     blocks_[0].text += cat("  ", result.name, " = alloca [", count, " x float], align 64\n");
     return result;
 }
 
-Value Builder::integer(Int value, DType type) {
+Value IrWriter::integer(Int value, DType type) {
     if (type == DType::boolean)
         return {value != 0 ? "true" : "false", {type}};
     const Int unused = 64 - 8 * static_cast<Int>(size_of(type));
     return {cat(static_cast<Int>(static_cast<std::uint64_t>(value) << unused) >> unused), {type}};
 }
 
-Value Builder::real(double value, DType type) {
+Value IrWriter::real(double value, DType type) {
     const auto bits = std::bit_cast<std::uint64_t>(type == DType::f32 ? static_cast<float>(value) : value);
     std::string name = "0x";
     for (int shift = 60; shift >= 0; shift -= 4)
@@ -117,12 +128,12 @@ Value Builder::real(double value, DType type) {
     return {name, {type}};
 }
 
-Value Builder::ramp(Type type, Int step) {
+Value IrWriter::ramp(Type type, Int step) {
     const auto lane = [&](Int index) { return integer(index * step, type.element).typed(); };
     return {cat("<", join(fusion::iota(type.lanes), ", ", lane), ">"), type};
 }
 
-Value Builder::splat(const Value& value, Int lanes) {
+Value IrWriter::splat(const Value& value, Int lanes) {
     if (value.type.lanes >= lanes)
         return value;
     const Type type{value.type.element, lanes};
@@ -134,38 +145,71 @@ Value Builder::splat(const Value& value, Int lanes) {
                 first.depth);
 }
 
-Value Builder::binary(std::string_view opcode, const Value& a, const Value& b) {
+Value IrWriter::binary(std::string_view opcode, const Value& a, const Value& b) {
     const Value left = splat(a, b.type.lanes), right = splat(b, a.type.lanes);
     return pure(left.type, cat(opcode, " ", left.typed(), ", ", right.name), std::max(left.depth, right.depth));
 }
 
-Value Builder::add(const Value& a, const Value& b) {
+// Arithmetic on literals is done here, so that the code for sizes that are numbers has no trace of the general case.
+Value IrWriter::add(const Value& a, const Value& b) {
+    if (Int sum = 0; a.number() && b.number() && !__builtin_add_overflow(*a.number(), *b.number(), &sum))
+        return integer(sum);
+    if (a.number() == 0 || b.number() == 0)
+        return a.number() == 0 ? b : a;
     return binary(!is_float(a.type.element) ? "add" : contract_ ? "fadd contract" : "fadd", a, b);
 }
 
-Value Builder::sub(const Value& a, const Value& b) {
-    return binary(is_float(a.type.element) ? "fsub" : "sub", a, b);
+Value IrWriter::sub(const Value& a, const Value& b) {
+    if (Int rest = 0; a.number() && b.number() && !__builtin_sub_overflow(*a.number(), *b.number(), &rest))
+        return integer(rest);
+    return b.number() == 0 ? a : binary(is_float(a.type.element) ? "fsub" : "sub", a, b);
 }
 
-Value Builder::mul(const Value& a, const Value& b) {
+Value IrWriter::mul(const Value& a, const Value& b) {
+    if (Int both = 0; a.number() && b.number() && !__builtin_mul_overflow(*a.number(), *b.number(), &both))
+        return integer(both);
+    if (a.number() == 1 || b.number() == 1)
+        return a.number() == 1 ? b : a;
+    if ((a.number() == 0 || b.number() == 0) && a.type.lanes == b.type.lanes)
+        return integer(0);
     return binary(!is_float(a.type.element) ? "mul" : contract_ ? "fmul contract" : "fmul", a, b);
 }
 
-Value Builder::compare(std::string_view predicate, const Value& a, const Value& b) {
+Value IrWriter::div(const Value& a, const Value& b) {
+    const Value divisor = is_literal(b) && b.name != "0" ? b : max(b, integer(1, b.type.element));
+    if (a.number() && divisor.number())
+        return integer(*a.number() / *divisor.number());
+    return divisor.name == "1" || a.number() == 0 ? a : binary("udiv", a, divisor);
+}
+
+Value IrWriter::min(const Value& a, const Value& b) {
+    return a.number() && b.number() ? integer(std::min(*a.number(), *b.number())) : intrinsic("smin", {a, b});
+}
+
+Value IrWriter::max(const Value& a, const Value& b) {
+    return a.number() && b.number() ? integer(std::max(*a.number(), *b.number())) : intrinsic("smax", {a, b});
+}
+
+Value IrWriter::compare(std::string_view predicate, const Value& a, const Value& b) {
+    if (a.number() && b.number() && (predicate == "slt" || predicate == "eq"))
+        return integer((predicate == "eq" ? a.number() == b.number() : a.number() < b.number()) ? 1 : 0,
+                       DType::boolean);
     const Value left = splat(a, b.type.lanes), right = splat(b, a.type.lanes);
     return pure(left.type.of(DType::boolean),
                 cat(is_float(a.type.element) ? "fcmp " : "icmp ", predicate, " ", left.typed(), ", ", right.name),
                 std::max(left.depth, right.depth));
 }
 
-Value Builder::select(const Value& condition, const Value& yes, const Value& no) {
+Value IrWriter::select(const Value& condition, const Value& yes, const Value& no) {
     const Int count = std::max({condition.type.lanes, yes.type.lanes, no.type.lanes});
+    if (condition.number() || yes.name == no.name)
+        return splat(condition.number() == 0 ? no : yes, count);
     const Value test = splat(condition, count), a = splat(yes, count), b = splat(no, count);
     return pure(a.type, cat("select ", test.typed(), ", ", a.typed(), ", ", b.typed()),
                 std::max({test.depth, a.depth, b.depth}));
 }
 
-Value Builder::convert(std::string_view opcode, const Value& value, DType to) {
+Value IrWriter::convert(std::string_view opcode, const Value& value, DType to) {
     const Type type = value.type.of(to);
     if (element_name(to) == element_name(value.type.element))
         return {value.name, type, value.depth};
@@ -174,7 +218,7 @@ Value Builder::convert(std::string_view opcode, const Value& value, DType to) {
     return result;
 }
 
-Value Builder::intrinsic(std::string_view name, Values operands) {
+Value IrWriter::intrinsic(std::string_view name, Values operands) {
     Type type = operands[0].type;
     for (const Value& operand : operands)
         type.lanes = std::max(type.lanes, operand.type.lanes);
@@ -186,57 +230,77 @@ Value Builder::intrinsic(std::string_view name, Values operands) {
     return pure(type, call(to_string(type), cat(name, suffix(type)), operands), depth);
 }
 
-Value Builder::convert_by(std::string_view name, const Value& value, DType to) {
+Value IrWriter::convert_by(std::string_view name, const Value& value, DType to) {
     const Type type = value.type.of(to);
     return pure(type, call(to_string(type), cat(name, suffix(type), suffix(value.type)), {value}), value.depth);
 }
 
-Value Builder::any(const Value& conditions) {
+Value IrWriter::any(const Value& conditions) {
     if (conditions.type.lanes == 1)
         return conditions;
     return pure({DType::boolean}, call("i1", "vector.reduce.or" + suffix(conditions.type), {conditions}),
                 conditions.depth);
 }
 
-Value Builder::lanes(const Value& vector, Int first, Int count) {
+Value IrWriter::lanes(const Value& vector, Int first, Int count) {
     const Type type{vector.type.element, count};
     if (count == vector.type.lanes)
         return vector;
     if (count == 1)
         return pure(type, cat("extractelement ", vector.typed(), ", i32 ", first), vector.depth);
-    const std::string picks = join(fusion::iota(count), ", ", [&](Int lane) { return cat("i32 ", first + lane); });
-    return pure(
-        type,
-        cat("shufflevector ", vector.typed(), ", ", vector.type, " poison, ", type.of(DType::i32), " <", picks, ">"),
-        vector.depth);
+    Dims picks = fusion::iota(count);
+    for (Int& lane : picks)
+        lane += first;
+    return shuffle(vector, vector, picks);
 }
 
-Value Builder::offset(const Value& base, const Value& index, DType element) {
+Value IrWriter::shuffle(const Value& a, const Value& b, const Dims& picks) {
+    const Type type{a.type.element, std::ssize(picks)};
+    const std::string lanes = join(picks, ", ", [](Int lane) { return cat("i32 ", lane); });
+    return pure(type, cat("shufflevector ", a.typed(), ", ", b.typed(), ", ", type.of(DType::i32), " <", lanes, ">"),
+                std::max(a.depth, b.depth));
+}
+
+Value IrWriter::widen(const Value& value, Int count) {
+    const Int given = value.type.lanes;
+    if (given == count)
+        return value;
+    const Value vector = splat(value, 2);
+    Dims picks = fusion::iota(given);
+    picks.resize(count, vector.type.lanes);
+    return shuffle(vector, {"zeroinitializer", vector.type}, picks);
+}
+
+Value IrWriter::offset(const Value& base, const Value& index, DType element) {
     return pure({DType::undefined, std::max(base.type.lanes, index.type.lanes)},
                 cat("getelementptr ", element_name(element), ", ", base.typed(), ", ", index.typed()),
                 std::max(base.depth, index.depth));
 }
 
 // Never lifted: it folds into the instruction that uses it.
-Value Builder::offset(const Value& base, Int index, DType element) {
+Value IrWriter::offset(const Value& base, Int index, DType element) {
     if (index == 0)
         return base;
     return pure(base.type, cat("getelementptr ", element_name(element), ", ", base.typed(), ", i64 ", index),
                 scopes_.size() - 1);
 }
 
-Value Builder::read(const Value& pointer, Type type) {
+Value IrWriter::read(const Value& pointer, Type type) {
     std::size_t depth = scopes_.size() - 1;
     while (depth > pointer.depth && !scopes_[depth].conditional)
         --depth;
     return pure(type, cat("load ", type, ", ", pointer.typed(), ", ", alignment(type)), depth);
 }
 
-Value Builder::load(const Value& pointer, Type type) {
+Value IrWriter::constant(const Value& pointer, Type type) {
+    return pure(type, cat("load ", type, ", ", pointer.typed(), ", ", alignment(type)), pointer.depth);
+}
+
+Value IrWriter::load(const Value& pointer, Type type) {
     return emit(type, cat("load volatile ", type, ", ", pointer.typed(), ", ", alignment(type)));
 }
 
-Value Builder::gather(const Value& pointers, Type type, const Value& mask) {
+Value IrWriter::gather(const Value& pointers, Type type, const Value& mask) {
     const Value lanes = splat(mask ? mask : integer(1, DType::boolean), type.lanes);
     const std::string name = pointers.type.lanes == 1 ? "masked.load" : "masked.gather";
     const Value aligned{cat(alignment(type), " ", pointers.name), pointers.type};
@@ -244,7 +308,7 @@ Value Builder::gather(const Value& pointers, Type type, const Value& mask) {
                            {aligned, lanes, {"zeroinitializer", type}}));
 }
 
-void Builder::store(const Value& value, const Value& pointers) {
+void IrWriter::store(const Value& value, const Value& pointers) {
     if (pointers.type.lanes == 1) {
         emit(cat("store ", value.typed(), ", ", pointers.typed(), ", ", alignment(value.type)));
         return;
@@ -254,24 +318,24 @@ void Builder::store(const Value& value, const Value& pointers) {
               {value, aligned, splat(integer(1, DType::boolean), value.type.lanes)}));
 }
 
-void Builder::prefetch(const Value& pointer, int level) {
+void IrWriter::prefetch(const Value& pointer, int level) {
     emit(call("void", "prefetch.p0",
               {pointer, integer(0, DType::i32), integer(4 - level, DType::i32), integer(1, DType::i32)}));
 }
 
-std::size_t Builder::new_block() {
+std::size_t IrWriter::new_block() {
     blocks_.emplace_back();
     return blocks_.size() - 1;
 }
 
-std::size_t Builder::leave(std::size_t target) {
+std::size_t IrWriter::leave(std::size_t target) {
     const std::size_t last = scopes_.back().block;
     blocks_[last].terminator = "br label " + label(target);
     scopes_.pop_back();
     return last;
 }
 
-Values Builder::loop(const Value& begin, const Value& end, Int step, const Values& initial, const Body& body) {
+Values IrWriter::repeat(const Value& begin, const Value& end, const Values& initial, const Body& body) {
     const std::size_t before = scopes_.back().block;
     const std::size_t header = new_block();
     blocks_[before].terminator = "br label " + label(header);
@@ -282,7 +346,8 @@ Values Builder::loop(const Value& begin, const Value& end, Int step, const Value
     for (const Value& value : initial)
         carried.push_back(fresh(value.type, depth));
     Values next = body(counter, carried);
-    const Value stepped = add(counter, step);
+    const Value stepped = next.front();
+    next.erase(next.begin());
     const Value again = compare("slt", stepped, end);
     const std::size_t latch = scopes_.back().block;
     const auto phi = [&](const Value& value, const Value& first, const Value& later) {
@@ -302,25 +367,57 @@ Values Builder::loop(const Value& begin, const Value& end, Int step, const Value
     return next;
 }
 
-void Builder::loop(const Value& begin, const Value& end, Int step, const std::function<void(const Value&)>& body) {
+Values IrWriter::loop(const Value& begin, const Value& end, Int step, const Values& initial, const Body& body) {
+    return repeat(begin, end, initial, [&](const Value& counter, const Values& carried) {
+        Values next = body(counter, carried);
+        next.insert(next.begin(), add(counter, step));
+        return next;
+    });
+}
+
+Values IrWriter::each(const Value& begin, const Value& end, Int step, const Values& initial, const Body& body) {
+    return when(less(begin, end), initial, [&] { return loop(begin, end, step, initial, body); });
+}
+
+void IrWriter::each(const Value& begin, const Value& end, Int step, const std::function<void(const Value&)>& body) {
+    when(less(begin, end), [&] { loop(begin, end, step, body); });
+}
+
+Values IrWriter::advance(const Value& begin, const Value& end, const Values& initial, const Body& body) {
+    return when(less(begin, end), initial, [&] { return repeat(begin, end, initial, body); });
+}
+
+void IrWriter::loop(const Value& begin, const Value& end, Int step, const std::function<void(const Value&)>& body) {
     loop(begin, end, step, {}, [&](const Value& counter, const Values&) {
         body(counter);
         return Values();
     });
 }
 
-void Builder::when(const Value& condition, const std::function<void()>& body) {
-    const std::size_t inside = new_block(), after = new_block();
-    blocks_[scopes_.back().block].terminator =
-        cat("br ", condition.typed(), ", label ", label(inside), ", label ", label(after));
-    scopes_.push_back({inside, true, {}});
-    body();
-    leave(after);
-    scopes_.back().block = after;
+void IrWriter::when(const Value& condition, const std::function<void()>& body) {
+    when(condition, {}, [&] {
+        body();
+        return Values();
+    });
 }
 
-Value Builder::branch(const Value& condition, Type type, const std::function<Value()>& yes,
-                      const std::function<Value()>& no) {
+Values IrWriter::when(const Value& condition, const Values& otherwise, const std::function<Values()>& body) {
+    if (const std::optional<Int> holds = condition.number())
+        return *holds != 0 ? body() : otherwise;
+    const std::size_t before = scopes_.back().block, inside = new_block(), after = new_block();
+    blocks_[before].terminator = cat("br ", condition.typed(), ", label ", label(inside), ", label ", label(after));
+    scopes_.push_back({inside, true, {}});
+    Values results = body();
+    const std::size_t last = leave(after);
+    scopes_.back().block = after;
+    for (std::size_t i = 0; i < results.size(); ++i)
+        results[i] = emit(results[i].type, cat("phi ", results[i].type, " [", results[i].name, ", ", label(last),
+                                               "], [", otherwise[i].name, ", ", label(before), "]"));
+    return results;
+}
+
+Value IrWriter::branch(const Value& condition, Type type, const std::function<Value()>& yes,
+                       const std::function<Value()>& no) {
     const std::size_t first = new_block(), second = new_block(), after = new_block();
     blocks_[scopes_.back().block].terminator =
         cat("br ", condition.typed(), ", label ", label(first), ", label ", label(second));
@@ -335,8 +432,10 @@ Value Builder::branch(const Value& condition, Type type, const std::function<Val
     return emit(type, cat("phi ", type, " ", from_first, ", ", from_second));
 }
 
-void Builder::fail_if(const Value& conditions, int code) {
+void IrWriter::fail_if(const Value& conditions, int code) {
     const Value failed = any(conditions);
+    if (failed.number() == 0)
+        return;
     const std::size_t exit = new_block(), after = new_block();
     blocks_[exit].terminator = cat("ret i32 ", code);
     blocks_[scopes_.back().block].terminator =

@@ -15,6 +15,8 @@ namespace reweave::codegen {
 
 using fusion::Dims;
 using fusion::Int;
+using fusion::Size;
+using fusion::Sizes;
 
 struct Type {
     /// `undefined` is a pointer, and `boolean` one bit.
@@ -34,6 +36,8 @@ struct Value {
     std::size_t depth = 0;
 
     explicit operator bool() const { return !name.empty(); }
+    /// The number, if it is a literal `i64` or bit.
+    [[nodiscard]] std::optional<Int> number() const;
     /// With its type, as an operand.
     [[nodiscard]] std::string typed() const { return to_string(type) + ' ' + name; }
 };
@@ -41,10 +45,10 @@ struct Value {
 using Values = std::vector<Value>;
 
 /// A scalar operand beside a vector stands for all lanes.
-class Builder {
+class IrWriter {
   public:
     /// If `contract`, a product and a sum may round once.
-    explicit Builder(bool contract);
+    explicit IrWriter(bool contract);
 
     /// The whole module: `i32 @kernel(ptr, i64, i64, i64, i64)`.
     std::string finish();
@@ -67,10 +71,17 @@ class Builder {
     Value mul(const Value& a, const Value& b);
     Value add(const Value& a, Int b) { return b == 0 ? a : add(a, integer(b, a.type.element)); }
     Value mul(const Value& a, Int b) { return b == 1 ? a : mul(a, integer(b, a.type.element)); }
-    /// Of integers that are not negative.
-    Value div(const Value& a, Int b) { return b == 1 ? a : binary("udiv", a, integer(b)); }
-    Value min(const Value& a, const Value& b) { return intrinsic("smin", {a, b}); }
-    Value max(const Value& a, const Value& b) { return intrinsic("smax", {a, b}); }
+    /// Of integers that are not negative. A divisor of 0 counts as 1, since the division may be lifted to where it is
+    /// not needed.
+    Value div(const Value& a, const Value& b);
+    Value div(const Value& a, Int b) { return div(a, integer(b, a.type.element)); }
+    Value ceil_div(const Value& a, const Value& b) { return div(add(a, add(b, -1)), b); }
+    Value min(const Value& a, const Value& b);
+    Value max(const Value& a, const Value& b);
+    Value less(const Value& a, const Value& b) { return compare("slt", a, b); }
+    Value both(const Value& a, const Value& b) { return binary("and", a, b); }
+    Value either(const Value& a, const Value& b) { return binary("or", a, b); }
+    Value negation(const Value& a) { return binary("xor", a, integer(1, DType::boolean)); }
     /// a * b + c.
     Value fma(const Value& a, const Value& b, const Value& c) { return intrinsic("fmuladd", {a, b, c}); }
     /// `predicate` is LLVM's: `slt`, `oeq`.
@@ -84,12 +95,22 @@ class Builder {
     Value any(const Value& conditions);
     /// Lanes [first, first + count).
     Value lanes(const Value& vector, Int first, Int count);
+    /// The lanes of `a` are numbered first, then those of `b`.
+    Value shuffle(const Value& a, const Value& b, const Dims& picks);
+    /// Filled up with zeros to `count` lanes.
+    Value widen(const Value& value, Int count);
 
     /// `base` plus `index` elements; a vector of indices gives a vector of pointers.
     Value offset(const Value& base, const Value& index, DType element = DType::f32);
     Value offset(const Value& base, Int index, DType element = DType::f32);
+    /// Whichever of the two fits.
+    Value step(const Value& base, const Value& index) {
+        return index.number() ? offset(base, *index.number()) : offset(base, index);
+    }
     /// From memory that the function does not write, so it may be shared and moved.
     Value read(const Value& pointer, Type type);
+    /// The same, from memory that is always there: it is read once, where the function starts.
+    Value constant(const Value& pointer, Type type);
     /// Stays in its place among the others, so that a full set of registers is never overdrawn.
     Value load(const Value& pointer, Type type);
     /// Only the lanes of `mask`, if there is one. `pointers` is a scalar for consecutive elements.
@@ -103,7 +124,14 @@ class Builder {
     /// that it carries, and gives their next.
     Values loop(const Value& begin, const Value& end, Int step, const Values& initial, const Body& body);
     void loop(const Value& begin, const Value& end, Int step, const std::function<void(const Value&)>& body);
+    /// The same two, for a range that may be empty.
+    Values each(const Value& begin, const Value& end, Int step, const Values& initial, const Body& body);
+    void each(const Value& begin, const Value& end, Int step, const std::function<void(const Value&)>& body);
+    /// Likewise, where the body gives the counter's next value, and after it those that it carries.
+    Values advance(const Value& begin, const Value& end, const Values& initial, const Body& body);
     void when(const Value& condition, const std::function<void()>& body);
+    /// What `body` gives, or else `otherwise`.
+    Values when(const Value& condition, const Values& otherwise, const std::function<Values()>& body);
     /// Runs one side. Both give values of `type`, or of its element.
     Value branch(const Value& condition, Type type, const std::function<Value()>& yes,
                  const std::function<Value()>& no);
@@ -127,6 +155,7 @@ class Builder {
     /// An instruction without effects, whose operands are all defined at `depth`.
     Value pure(Type type, const std::string& instruction, std::size_t depth);
     std::string call(const std::string& result, const std::string& function, const Values& operands);
+    Values repeat(const Value& begin, const Value& end, const Values& initial, const Body& body);
     std::size_t new_block();
     /// Ends the innermost scope with a jump to `target`, and gives the block that jumps.
     std::size_t leave(std::size_t target);
