@@ -2,6 +2,7 @@
 //
 // Patterns and expressions share one syntax, because each side of a law is both; the checker tells
 // them apart. A file is parsed one declaration at a time, so that an error spoils no other.
+// For that reason the head of a phase and its closing brace each count as a declaration.
 grammar Rules;
 
 declaration
@@ -15,14 +16,21 @@ declaration
       ) ';'                                                                                      # Law
     | OP id=UPPER IN domain=STRING '(' formals? ')' ('=' body=expression | '->' LIKE like=name) ';' # Op
     | EXTERN FN id=name '(' formals? ')' '->' type ';'                                           # Extern
+    | EXTERN OP id=UPPER IN domain=STRING (AS alias=STRING)? '(' formals? ')' (OUTPUTS '>=' least=INTEGER)?
+      clauses+=clause* ('=' results=items | '->' types+=typed (',' types+=typed)*) ';'           # ExternOp
+    | FN id=name '(' formals? ')' '->' type clauses+=clause* '=' body=expression ';'             # Function
     | PARAM formal ';'                                                                           # Param
     | EXAMPLE id=name ':' results=items ';'                                                      # Example
+    | TEST id=name flags? ':' roots=items '=>' results=items ';'                                 # Test
+    | PHASE id=name (flags (BEFORE anchor=name)? | BEFORE anchor=name flags?)? '{'               # Phase
+    | '}'                                                                                        # PhaseEnd
     ;
 
 flags   : '[' list+=name (',' list+=name)* ']' ;
 formals : list+=formal (',' list+=formal)* ;
-formal  : word optional='?'? (':' type ('=' fallback=expression)?)? ;
-type    : '[' type ']' | TYPE | name ;
+formal  : word (optional='?' | spread='...')? (':' type ('=' fallback=expression)?)? ;
+type    : '[' type ']' | TYPE | CONST | name ;
+typed   : LIKE like=name | value=expression ;
 clause  : WHERE value=expression | LET name '=' value=expression ;
 items   : list+=item (',' list+=item)* ;
 item    : value=expression spread='...'? ;
@@ -30,7 +38,7 @@ item    : value=expression spread='...'? ;
 // Tightest first.
 expression
     : callee=expression '(' (arguments+=argument (',' arguments+=argument)* ','?)? ')'           # Call
-    | subject=expression '[' (indices+=expression (',' indices+=expression)*)?
+    | subject=expression '[' (indices+=item (',' indices+=item)*)?
       (colon=':' end=expression? | ':=' replacement=expression)? ']'                             # Subscript
     | subject=expression '.' word                                                                # Field
     | subject=expression '#' (INTEGER | name | '(' which=expression ')')                         # Output
@@ -51,7 +59,7 @@ expression
     | left=expression op='||' right=expression                                                   # Binary
     | IF condition=expression THEN yes=expression ELSE no=expression                             # Conditional
     | <assoc=right> left=expression op='??' right=expression                                     # Binary
-    | '(' inner=expression ')'                                                                   # Group
+    | '(' list+=item (',' list+=item)* comma=','? ')'                                            # Group
     | '[' ( list+=item
             ( FOR variables+=name (',' variables+=name)* IN source=expression (IF filter=expression)?
             | (',' list+=item)* ','?
@@ -64,7 +72,10 @@ expression
 argument : rest='..' value=expression? | word '=' value=expression | item ;
 
 // The words that begin a declaration are not reserved, and any word may name an attribute.
-name : LOWER | IMPORT | CLASS | PATTERN | RULE | LAW | OP | EXTERN | PARAM | EXAMPLE | FN | LIKE ;
+name
+    : LOWER | IMPORT | CLASS | PATTERN | RULE | LAW | OP | EXTERN | PARAM | EXAMPLE | FN | TEST | PHASE
+    | BEFORE | AS | OUTPUTS | LIKE
+    ;
 word : name | UPPER | TYPE | BOOLEAN | WHERE | LET | IN | FOR | IF | THEN | ELSE | EACH | CONST | SCALAR ;
 
 IMPORT  : 'import' ;
@@ -77,6 +88,11 @@ EXTERN  : 'extern' ;
 PARAM   : 'param' ;
 EXAMPLE : 'example' ;
 FN      : 'fn' ;
+TEST    : 'test' ;
+PHASE   : 'phase' ;
+BEFORE  : 'before' ;
+AS      : 'as' ;
+OUTPUTS : 'outputs' ;
 LIKE    : 'like' ;
 WHERE   : 'where' ;
 LET     : 'let' ;

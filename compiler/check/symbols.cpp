@@ -196,6 +196,11 @@ std::vector<Symbol> declare_symbols(Context& context, const Unit& unit) {
         Symbol symbol{file, &declaration};
         if (declaration.broken && declaration.kind == Kind::law)
             continue;
+        if (declaration.kind > Kind::example || declaration.is_extern ||
+            std::ranges::any_of(declaration.formals, &Formal::variadic)) {
+            context.diagnostics.error(declaration.name.span, "this kind of declaration is parsed, but not supported");
+            continue;
+        }
         if (!declare(context, symbol) || declaration.broken)
             continue;
         symbols.push_back(symbol);

@@ -71,6 +71,16 @@ class TreeBuilder {
             fill(out, param);
         else if (auto* example = as<P::ExampleContext>(tree))
             fill(out, example);
+        else if (auto* extern_op = as<P::ExternOpContext>(tree))
+            fill(out, extern_op);
+        else if (auto* function = as<P::FunctionContext>(tree))
+            fill(out, function);
+        else if (auto* test = as<P::TestContext>(tree))
+            fill(out, test);
+        else if (auto* phase = as<P::PhaseContext>(tree))
+            fill(out, phase);
+        else
+            out.kind = Declaration::Kind::phase_end;
         return out;
     }
 
@@ -160,6 +170,67 @@ class TreeBuilder {
         out.results = items(tree->results->list);
     }
 
+    void fill(Declaration& out, P::ExternOpContext* tree) {
+        out.kind = Declaration::Kind::op;
+        out.is_extern = true;
+        out.name = name(tree->id);
+        out.domain = {read_string(name(tree->domain).span), name(tree->domain).span};
+        if (tree->alias != nullptr)
+            out.alias = {read_string(name(tree->alias).span), name(tree->alias).span};
+        if (tree->least != nullptr)
+            out.least_outputs = name(tree->least);
+        out.formals = formals(tree->formals());
+        out.clauses = clauses(tree->clauses);
+        out.types_only = tree->results == nullptr;
+        if (!out.types_only)
+            out.results = items(tree->results->list);
+        for (const P::TypedContext* result : tree->types)
+            out.results.push_back(typed(result));
+    }
+
+    void fill(Declaration& out, P::FunctionContext* tree) {
+        out.kind = Declaration::Kind::function;
+        out.name = name(tree->id->start);
+        out.formals = formals(tree->formals());
+        out.returns = type(tree->type());
+        out.clauses = clauses(tree->clauses);
+        out.results.push_back(expression(tree->body));
+    }
+
+    void fill(Declaration& out, P::TestContext* tree) {
+        out.kind = Declaration::Kind::test;
+        out.name = name(tree->id->start);
+        out.flags = flags(tree->flags());
+        out.roots = items(tree->roots->list);
+        out.results = items(tree->results->list);
+    }
+
+    void fill(Declaration& out, P::PhaseContext* tree) const {
+        out.kind = Declaration::Kind::phase;
+        out.name = name(tree->id->start);
+        out.flags = flags(tree->flags());
+        if (tree->anchor != nullptr)
+            out.before = name(tree->anchor->start);
+    }
+
+    Syntax typed(const P::TypedContext* tree) {
+        if (tree->like != nullptr) {
+            Syntax out = make(Kind::like, tree);
+            out.children.push_back(atom(tree->like->start));
+            return out;
+        }
+        const auto* shaped = as<P::SubscriptContext>(tree->value);
+        if (shaped == nullptr && name(tree->start).text == "_" && tree->start == tree->stop)
+            return expression(tree->value);
+        if (shaped == nullptr || shaped->colon != nullptr || shaped->replacement != nullptr)
+            throw SyntaxError{span(tree), "expected the type of an output",
+                              "write 'f32[n, 3]', 'x.dtype[x.shape[0], 3]', 'like x' or '_'"};
+        Syntax out = make(Kind::typed, tree, {shaped->subject});
+        out.children.push_back(make(Kind::list, tree));
+        out.children.back().children = items(shaped->indices);
+        return out;
+    }
+
     std::vector<Name> flags(const P::FlagsContext* tree) const {
         std::vector<Name> out;
         if (tree != nullptr)
@@ -177,6 +248,7 @@ class TreeBuilder {
 
     Formal formal(P::FormalContext* tree) {
         Formal out{name(tree->start), tree->optional != nullptr, tree->word()->name() == nullptr};
+        out.variadic = tree->spread != nullptr;
         if (tree->type() != nullptr)
             out.type = type(tree->type());
         if (tree->fallback != nullptr)
@@ -254,7 +326,7 @@ class TreeBuilder {
         if (auto* part = as<P::OutputContext>(tree))
             return output(part);
         if (auto* part = as<P::GroupContext>(tree))
-            return expression(part->inner);
+            return group(part);
         if (auto* part = as<P::FieldContext>(tree))
             return make(Kind::field, tree, {part->subject}, tree->stop);
         if (auto* part = as<P::OptionalContext>(tree))
@@ -282,6 +354,14 @@ class TreeBuilder {
             break;
         default: out.kind = Kind::variable;
         }
+        return out;
+    }
+
+    Syntax group(const P::GroupContext* tree) {
+        if (tree->list.size() == 1 && tree->list[0]->spread == nullptr && tree->comma == nullptr)
+            return expression(tree->list[0]->value);
+        Syntax out = make(Kind::tuple, tree);
+        out.children = items(tree->list);
         return out;
     }
 
@@ -341,16 +421,18 @@ class TreeBuilder {
             typed != nullptr && typed->shape == nullptr && plain) {
             Syntax out = constrained(typed);
             out.span = span(tree);
-            out.children.push_back(make(Kind::list, tree, tree->indices));
+            out.children.push_back(make(Kind::list, tree));
+            out.children.back().children = items(tree->indices);
             return out;
         }
-        if (tree->indices.size() > 1 || (tree->indices.empty() && tree->colon == nullptr))
+        if (tree->indices.size() > 1 ||
+            (tree->indices.empty() ? tree->colon == nullptr : tree->indices[0]->spread != nullptr))
             throw SyntaxError{span(tree), "a subscript holds one index, a range 'i:j', or 't := x'"};
         if (tree->colon == nullptr)
             return make(plain ? Kind::index : Kind::rebuild, tree,
-                        {tree->subject, tree->indices[0], tree->replacement});
+                        {tree->subject, tree->indices[0]->value, tree->replacement});
         Syntax out = make(Kind::slice, tree, {tree->subject});
-        for (P::ExpressionContext* bound : {tree->indices.empty() ? nullptr : tree->indices[0], tree->end})
+        for (P::ExpressionContext* bound : {tree->indices.empty() ? nullptr : tree->indices[0]->value, tree->end})
             out.children.push_back(bound != nullptr ? expression(bound) : make(Kind::omitted, tree));
         return out;
     }

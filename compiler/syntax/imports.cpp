@@ -48,6 +48,10 @@ class Loader {
         known_[key] = &file;
         open_.push_back(&file);
         for (Declaration& declaration : parse(file.source, diagnostics_)) {
+            if (declaration.kind == Declaration::Kind::phase_end)
+                continue;
+            if (declaration.kind == Declaration::Kind::import && !declaration.phase.empty())
+                diagnostics_.error(declaration.span, "an import cannot stand inside a phase");
             if (declaration.kind != Declaration::Kind::import)
                 unit_.entries.push_back({&file, std::move(declaration)});
             else if (const File* imported = declaration.broken ? nullptr : import(file, declaration))

@@ -6,6 +6,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <utility>
 
 // Last, because ANTLR's headers undefine EOF.
 #include "compiler/syntax/build_tree.hpp"
@@ -88,10 +89,31 @@ class FileParser {
             }
             first += length;
         }
+        assign_phases(out);
         return out;
     }
 
   private:
+    void assign_phases(std::vector<Declaration>& declarations) {
+        using Kind = Declaration::Kind;
+        const Declaration* open = nullptr;
+        for (Declaration& declaration : declarations) {
+            if (declaration.kind == Kind::phase) {
+                if (open != nullptr && !open->broken)
+                    diagnostics_.error(declaration.name.span, "a phase cannot stand inside another",
+                                       cat("the phase ", quote(open->name.text), " has no closing '}'"));
+                open = &declaration;
+            } else if (declaration.kind == Kind::phase_end) {
+                if (std::exchange(open, nullptr) == nullptr && diagnostics_.error_count() == 0)
+                    diagnostics_.error(declaration.span, "this '}' closes nothing");
+            } else if (open != nullptr) {
+                declaration.phase = open->name.text;
+            }
+        }
+        if (open != nullptr && !open->broken && !diagnostics_.full())
+            diagnostics_.error(open->name.span, cat("the phase ", quote(open->name.text), " has no closing '}'"));
+    }
+
     [[nodiscard]] Span span(const antlr4::Token* token) const {
         const std::size_t size = source_.text().size();
         return {&source_, std::min(token->getStartIndex(), size), std::min(token->getStopIndex() + 1, size)};
@@ -171,8 +193,9 @@ class FileParser {
     /// So that the uses of a broken declaration are not reported as well.
     static void keep_name(std::span<const Token> tokens, std::vector<Declaration>& out) {
         const std::vector<std::string>& words = declaration_words();
-        const auto word = std::find(words.begin(), words.end(), tokens[0].span.text());
         const std::size_t at = tokens[0].is("extern") ? 2 : 1;
+        const bool is_op = at == 2 && tokens.size() > 1 && tokens[1].is("op");
+        const auto word = std::find(words.begin(), words.end(), tokens[is_op ? 1 : 0].span.text());
         if (word == words.end() || at >= tokens.size() ||
             (tokens[at].kind != Token::Kind::name && tokens[at].kind != Token::Kind::capitalised))
             return;

@@ -36,7 +36,7 @@ bool is_declaration_word(const Token& token) {
 
 /// Two operands in a row fit nowhere in an expression, so this holds even of a variable named `rule`.
 bool begins_declaration(const Token& before, const Token& token, const Token& after) {
-    return is_operand(after) && is_declaration_word(token) &&
+    return is_operand(after) && is_declaration_word(token) && !before.is("extern") &&
            token.span.source->line_start(token.span.begin) >= before.span.end;
 }
 
@@ -96,7 +96,7 @@ std::optional<SyntaxError> explain_neighbour(std::span<const Token> tokens, std:
         !(before.is(":") && tokens[at - 2].kind == Kind::name && innermost_open(tokens.first(at)) != nullptr))
         return std::nullopt;
     const Token& culprit = token.is(":") ? tokens[at + 1] : token;
-    if (among(tokens[0], {"op", "extern", "param"}) || !is_operand(culprit))
+    if (among(tokens[0], {"op", "extern", "param", "fn"}) || !is_operand(culprit))
         return std::nullopt;
     return SyntaxError{culprit.span, cat("expected a constraint after ':', found ", quote(culprit.span.summary(40))),
                        "a constraint is 'const', 'scalar' or an element type, as in 'w: const f32[n, 3]'"};
@@ -105,17 +105,17 @@ std::optional<SyntaxError> explain_neighbour(std::span<const Token> tokens, std:
 } // namespace
 
 const std::vector<std::string>& declaration_words() {
-    static const std::vector<std::string> words{"import", "class",  "pattern", "rule",   "law",
-                                                "op",     "extern", "param",   "example"};
+    static const std::vector<std::string> words{"import", "class", "pattern", "rule", "law",  "op",
+                                                "extern", "param", "example", "fn",   "test", "phase"};
     return words;
 }
 
 std::size_t declaration_length(std::span<const Token> tokens) {
     std::size_t at = 0;
     for (; tokens[at].kind != Kind::end; ++at) {
-        if (tokens[at].is(";"))
+        if (tokens[at].is(";") || (tokens[at].is("{") && tokens[0].is("phase")) || tokens[0].is("}"))
             return at + 1;
-        if (at > 0 && begins_declaration(tokens[at - 1], tokens[at], tokens[at + 1]))
+        if (at > 0 && (tokens[at].is("}") || begins_declaration(tokens[at - 1], tokens[at], tokens[at + 1])))
             break;
     }
     return at;

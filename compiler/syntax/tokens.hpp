@@ -26,8 +26,8 @@ struct SyntaxError {
 /// The words that begin a declaration, in the order of `Declaration::Kind`.
 const std::vector<std::string>& declaration_words();
 
-/// How many of `tokens`, which end with `Kind::end`, belong to the first declaration: up to its ";",
-/// or else up to the line that begins the next.
+/// How many of `tokens`, which end with `Kind::end`, belong to the first declaration: up to its ";"
+/// or the "{" of a phase, or else up to the line that begins the next. A "}" stands alone.
 std::size_t declaration_length(std::span<const Token> tokens);
 
 /// Throws `SyntaxError` if parsing `declaration` could recurse too deeply or take too long.

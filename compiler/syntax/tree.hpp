@@ -38,6 +38,9 @@ struct Syntax {
         list,          ///< items
         comprehension, ///< a `list` of variables, source, element, perhaps filter
         conditional,   ///< condition, then, else
+        tuple,         ///< items; the outputs in `(a, b?) @ Op(..)`
+        typed,         ///< element type, a `list` of dimensions; `f32[n, 3]` after the `->` of an `extern op`
+        like,          ///< an input; `like x` in the same place
     };
 
     Kind kind = Kind::omitted;
@@ -64,7 +67,7 @@ struct TypeSyntax {
     std::uint32_t lists = 0;
 };
 
-/// `name`, `name?` or `name: type = fallback`.
+/// `name`, `name?`, `name...` or `name: type = fallback`.
 struct Formal {
     Name name;
     bool optional = false;
@@ -72,6 +75,7 @@ struct Formal {
     bool reserved = false;
     std::optional<TypeSyntax> type;
     std::optional<Syntax> fallback;
+    bool variadic = false;
 };
 
 /// `let name = value`, or with no name, `where value`.
@@ -82,7 +86,21 @@ struct Clause {
 };
 
 struct Declaration {
-    enum class Kind : std::uint8_t { import, op_class, pattern, rule, law, op, external, param, example };
+    enum class Kind : std::uint8_t {
+        import,
+        op_class,
+        pattern,
+        rule,
+        law,
+        op,       ///< also an `extern op`
+        external, ///< an `extern fn`
+        param,
+        example,
+        function,
+        test,
+        phase,     ///< its head, up to the `{`; its members follow it
+        phase_end, ///< the `}`
+    };
 
     Kind kind = Kind::import;
     Span span;
@@ -99,13 +117,23 @@ struct Declaration {
     /// Of a class, or of `law commutative`.
     std::vector<Name> members;
     std::vector<Formal> formals;
-    /// Patterns; the left side of a law.
+    /// Patterns; the left side of a law or a test.
     std::vector<Syntax> roots;
     std::vector<Clause> clauses;
-    /// Replacements; the right side of a law; the body of an op.
+    /// Replacements; the right side of a law or a test; the body of an op or a fn.
     std::vector<Syntax> results;
     Name domain, like;
     TypeSyntax returns;
+    /// An `extern op`.
+    bool is_extern = false;
+    /// Its `results` follow `->`, and give only types.
+    bool types_only = false;
+    /// Its name in a model, after `as`; and the number after `outputs >=`. Empty if they are not given.
+    Name alias, least_outputs;
+    /// Of a phase: the name after `before`.
+    Name before;
+    /// The name of the phase that it stands in, if any.
+    std::string phase;
 };
 
 } // namespace reweave::compiler
