@@ -4,6 +4,7 @@ In a skeleton under models/, each emptied weight and each input has a JSON recip
 """
 
 import json
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,21 +48,27 @@ def _input(value: onnx.ValueInfoProto) -> NDArray[Any]:
     return np.asarray(generator.standard_normal(shape) + np.linspace(-1, 2, shape[-1]), np.float32)
 
 
-def network(name: str) -> Network:
-    folder = WORK / name
-    ready = Network(name, folder / "model.onnx", folder / "inputs")
-    if ready.model.exists():
-        return ready
+def _fill(name: str, folder: Path) -> None:
     model = onnx.load(SKELETONS / f"{name}.onnx")
-    ready.inputs.mkdir(parents=True, exist_ok=True)
+    (folder / "inputs").mkdir(parents=True)
     for value in model.graph.input:
-        np.save(ready.inputs / f"{value.name}.npy", _input(value))
+        np.save(folder / "inputs" / f"{value.name}.npy", _input(value))
         value.ClearField("doc_string")
     for tensor in model.graph.initializer:
         if tensor.doc_string:
             tensor.raw_data = _weight(list(tensor.dims), **json.loads(tensor.doc_string)).tobytes()
             tensor.ClearField("doc_string")
-    unfinished = folder / "unfinished"
-    unfinished.write_bytes(model.SerializeToString())
-    unfinished.replace(ready.model)
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+
+
+def network(name: str) -> Network:
+    """Each file appears whole, and the model last, since tests that run side by side ask for the same one."""
+    ready = Network(name, WORK / name / "model.onnx", WORK / name / "inputs")
+    if not ready.model.exists():
+        ready.inputs.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+            _fill(name, Path(scratch))
+            for path in Path(scratch).glob("inputs/*"):
+                path.replace(ready.inputs / path.name)
+            Path(scratch, "model.onnx").replace(ready.model)
     return ready

@@ -5,7 +5,6 @@
 
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
 #include <string_view>
 #include <unistd.h>
 
@@ -34,8 +33,7 @@ int main(int argc, char** argv) {
     try {
         const int status = reweave::cli::dispatch(argc, argv, reweave::cli::subcommands());
         reweave::cli::finish_output();
-        // All is written. Taking ONNX's and LLVM's registries apart would be a tenth of a short run.
-        std::_Exit(status);
+        return status;
     } catch (const reweave::cli::UsageError& error) {
         return report("error: ", error.what(), 2);
     } catch (const reweave::CompileError& error) {

@@ -1,6 +1,11 @@
 find_package(Catch2 3 CONFIG REQUIRED)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 
+function(add_unit_test name program)
+  add_test(NAME ${name} COMMAND ${program} --rng-seed 1 --order decl ${ARGN} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
+endfunction()
+
 # Each folder of unit/ is one Catch2 program.
 file(GLOB suites LIST_DIRECTORIES true CONFIGURE_DEPENDS unit/*)
 foreach(folder IN LISTS suites)
@@ -10,8 +15,12 @@ foreach(folder IN LISTS suites)
   reweave_internal_target(test_${name} QUICK)
   target_include_directories(test_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(test_${name} PRIVATE Catch2::Catch2WithMain reweave_tools reweave_verify)
-  add_test(NAME unit.${name} COMMAND test_${name} --rng-seed 1 --order decl WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-  set_tests_properties(unit.${name} PROPERTIES ENVIRONMENT "REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
+  if(name STREQUAL "conformance")
+    add_unit_test(conformance.reference test_${name} [reference])
+    add_unit_test(conformance.compiled test_${name} [compiled])
+  else()
+    add_unit_test(unit.${name} test_${name})
+  endif()
 endforeach()
 
 add_subdirectory(generated)
@@ -25,5 +34,9 @@ foreach(script IN LISTS scripts)
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "REWEAVE=$<TARGET_FILE:reweave>;CXX=${CMAKE_CXX_COMPILER};REWEAVE_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache")
 endforeach()
+
+# `./dev test -LE slow` leaves these out, and should stay under a minute on two cores.
+set_tests_properties(conformance.compiled command.generated command.networks command.package command.random_graphs
+                     command.rules command.verify command.view PROPERTIES LABELS slow)
 
 add_subdirectory(fuzz)

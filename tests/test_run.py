@@ -233,7 +233,9 @@ def test_the_profile_has_each_kernel_and_the_peak(tmp_path):
     assert len(result["profile"]) == result["kernels"]
     assert result["profile"][0]["nodes"][0] == "Conv"
     assert min(result["peak"].values()) > 0
-    assert result["latency_ms"]["min"] <= result["latency_ms"]["median"]
+    planned = report("plan", tmp_path / "model.onnx")["kernels"]
+    done = [kernel["gflops"] * kernel["ms"] * 1e6 for kernel in result["profile"]]
+    assert done == pytest.approx([kernel["flops"] for kernel in planned], abs=1)
 
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path):

@@ -9,6 +9,11 @@
 namespace reweave::ops {
 namespace {
 
+/// ONNX's inference and ONNX Runtime take any number but 1 as "no".
+bool keeps_dims(const Site& site) {
+    return site.attributes.get_int("keepdims", 1) == 1;
+}
+
 using I = std::int64_t;
 
 constexpr Traits reducing{.mapping = Mapping::many_to_many, .reduce = true};
@@ -43,7 +48,7 @@ SymDims without(const Shape& shape, const std::vector<bool>& reduced, bool keep)
 
 void infer_reduce(const Site& site) {
     const Shape& input = site.shape(0);
-    const bool keep = site.flag("keepdims", true);
+    const bool keep = keeps_dims(site);
     if (!input.has_rank()) {
         if (site.ints(1) == Ints{} && (site.flag("noop_with_empty_axes") || !keep))
             site.set(site.flag("noop_with_empty_axes") ? input : Shape());
@@ -154,7 +159,7 @@ void infer_arg_extreme(const Site& site) {
         return;
     std::vector<bool> reduced(site.shape(0).rank());
     reduced[site.axis(0)] = true;
-    site.set(without(site.shape(0), reduced, site.flag("keepdims", true)));
+    site.set(without(site.shape(0), reduced, keeps_dims(site)));
 }
 
 /// As in NumPy, a NaN beats every number.

@@ -51,6 +51,25 @@ TEST_CASE("a model built in memory survives bytes, and can be walked") {
     CHECK_FALSE(model.value("nothing"));
 }
 
+TEST_CASE("fixing a size reaches the outputs and the saved model, and a refusal changes nothing") {
+    Model model = small_model();
+    const Value y = model.value("y");
+    CHECK_THROWS_AS(model.fix_dimension("width", 2), Error);
+    CHECK_THROWS_AS(model.fix_dimension("batch", -1), Error);
+    CHECK_THROWS_AS(model.fix_shape("x", {2, 4}), Error);
+    CHECK_THROWS_AS(model.fix_shape("x", {-2, 3}), Error);
+    model.fix_shape("x", {-1, 3});
+    CHECK(y.shape() == std::vector<Dimension>{3, "batch"});
+    SECTION("by its name") {
+        model.fix_dimension("batch", 5);
+    }
+    SECTION("by its place") {
+        model.fix_shape("x", {5, -1});
+    }
+    CHECK(y.shape() == std::vector<Dimension>{3, 5});
+    CHECK(load_bytes(save_bytes(model)).value("y").shape() == y.shape());
+}
+
 TEST_CASE("a node that is not valid is refused and leaves no trace") {
     Model model = small_model();
     const Value x = model.inputs()[0];

@@ -1,9 +1,12 @@
-// ONNX's own operator tests, read from the installed package.
-#include "check.hpp"
+// ONNX's own operator tests, read from the installed package, on both engines.
 #include "io/io.hpp"
 #include "io/opset.hpp"
 #include "io/tensor_io.hpp"
 #include "schema/schema.hpp"
+#include "support/file.hpp"
+#include "tests/unit/ops/check.hpp"
+
+#include <reweave/session.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 
@@ -11,6 +14,7 @@
 #include <array>
 #include <cstdio>
 #include <filesystem>
+#include <set>
 
 namespace reweave {
 namespace {
@@ -72,45 +76,80 @@ void require_static_shapes(ir::Graph graph, std::span<const Tensor> inputs) {
     testing::FactChecker().run(graph, inputs);
 }
 
+using Engine = std::vector<Tensor> (*)(const std::string& path, ir::Model& model, std::span<const Tensor> inputs);
+
+/// Also holds each inferred fact against the value that it describes.
+std::vector<Tensor> reference(const std::string& /*path*/, ir::Model& model, std::span<const Tensor> inputs) {
+    io::convert_opset(model, schema::newest_opset());
+    std::vector<Tensor> outputs = testing::FactChecker().run(model.graph, inputs);
+    if (model.graph.node_count() == 1)
+        require_static_shapes(model.graph, inputs);
+    return outputs;
+}
+
+std::vector<Tensor> compiled(const std::string& path, ir::Model& /*model*/, std::span<const Tensor> inputs) {
+    Session session(path, {.threads = 1});
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+        session.bind(session.inputs().at(i).name, inputs[i]);
+    return session.run();
+}
+
 /// Whether the test is in scope. Throws if it fails.
-bool run_node_test(const std::string& folder) {
-    ir::Model model = io::load(folder + "/model.onnx");
+bool run_node_test(Engine engine, const std::string& folder) {
+    const std::string path = folder + "/model.onnx";
+    ir::Model model = io::load(path);
     if (!has_plain_interface(model.graph) || model.opset() == 0 || model.opsets.size() > 1)
         return false;
-    io::convert_opset(model, schema::newest_opset());
     const std::string data = folder + "/test_data_set_0/";
     std::vector<Tensor> inputs(model.graph.inputs().size());
     for (std::size_t i = 0; i < inputs.size(); ++i)
         inputs[i] = io::load_tensor(cat(data, "input_", i, ".pb"));
-    const std::vector<Tensor> outputs = testing::FactChecker().run(model.graph, inputs);
+    const std::vector<Tensor> outputs = engine(path, model, inputs);
     const bool random =
         folder.find("test_bernoulli") != std::string::npos || folder.find("test_training_dropout") != std::string::npos;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
+    for (std::size_t i = 0; i < model.graph.outputs().size(); ++i) {
         const Tensor expected = io::load_tensor(cat(data, "output_", i, ".pb"));
-        if (random ? expected.shape() != outputs[i].shape() : !agree(expected, outputs[i]))
+        if (random ? expected.shape() != outputs.at(i).shape() : !agree(expected, outputs.at(i)))
             fail("output ", i, " is wrong");
     }
-    if (model.graph.node_count() == 1)
-        require_static_shapes(model.graph, inputs);
     return true;
 }
 
-TEST_CASE("ONNX's node tests give the expected values, and no inferred fact is contradicted") {
-    std::size_t passed = 0;
-    std::vector<std::string> refused;
+std::set<std::string> listed_refusals() {
+    std::set<std::string> names;
+    const std::string text = read_file("tests/unit/conformance/refusals.txt");
+    for (std::size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos; start = end + 1)
+        if (end > start && text[start] != '#')
+            names.insert(text.substr(start, end - start));
+    return names;
+}
+
+void run_node_tests(Engine engine) {
+    std::size_t in_scope = 0;
+    std::set<std::string> unseen = listed_refusals();
     for (const std::string& folder : node_tests()) {
         const std::string name = std::filesystem::path(folder).filename().string();
         try {
-            passed += run_node_test(folder) ? 1 : 0;
+            in_scope += run_node_test(engine, folder) ? 1 : 0;
         } catch (const Unsupported& error) {
-            refused.push_back(cat(name, ": ", error.what()));
+            ++in_scope;
+            if (unseen.erase(name) == 0)
+                FAIL_CHECK(cat(name, " is refused, but not listed: ", error.what()));
         } catch (const Error& error) {
             FAIL_CHECK(cat(name, ": ", error.what()));
         }
     }
-    INFO(join(refused, "\n"));
-    CHECK(refused.size() <= 20);
-    CHECK(passed >= 1485);
+    for (const std::string& name : unseen)
+        FAIL_CHECK(name + " is listed, but not refused");
+    CHECK(in_scope >= 1513);
+}
+
+TEST_CASE("the reference engine passes ONNX's node tests, and no inferred fact is contradicted", "[reference]") {
+    run_node_tests(reference);
+}
+
+TEST_CASE("the compiled engine passes ONNX's node tests", "[compiled]") {
+    run_node_tests(compiled);
 }
 
 } // namespace
