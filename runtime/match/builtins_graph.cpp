@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 #include <unordered_set>
 
 namespace reweave::matching {
@@ -131,7 +132,7 @@ bool sealed(Site& site, ValueId root, ValueId top) {
         site.work().spend(Work::item * std::ssize(value.uses));
         if (value.is_output())
             return false;
-        for (const ir::Use use : value.uses) {
+        for (const ir::Use use : std::views::reverse(value.uses)) { // a late reader ends it soonest
             if (site.is_new(use.node) || !seen.insert(use.node.index).second)
                 continue;
             const ir::Node& user = graph[use.node];
@@ -144,8 +145,9 @@ bool sealed(Site& site, ValueId root, ValueId top) {
 }
 
 Term use_count(const Site& site, const ir::Value& value) {
-    const auto old = std::ranges::count_if(value.uses, [&](ir::Use use) { return !site.is_new(use.node); });
-    return Term::integer(old + value.output_count);
+    // The attempt's own uses are the last in the list.
+    const auto last_old = std::find_if(value.uses.rbegin(), value.uses.rend(), [&](ir::Use use) { return !site.is_new(use.node); });
+    return Term::integer(value.uses.rend() - last_old + value.output_count);
 }
 
 const std::string& key_of(const Site& site, const Term& key) {

@@ -96,6 +96,7 @@ class Run {
         simplifier_.start_sweep();
         fragility_.reset();
         failed_groups_.clear();
+        regathered_ = 0;
         const std::vector<NodeId> order = graph_.order();
         std::size_t next_note = 0;
         for (std::size_t i = 0; i < order.size(); ++i) {
@@ -197,7 +198,9 @@ class Run {
         ActiveSet& set = job_.sets[set_index];
         Search& search = *searches_[set_index];
         const core::Rule& rule = set.setting.rules->program.rules[set.rules[entry]];
-        if (!failed_groups_.empty() && failed_groups_.contains({&rule, root}))
+        const core::Input& first = set.setting.rules->program.definitions[rule.definition].roots[0];
+        const bool is_group = first.arity == core::Input::Arity::repeated;
+        if (is_group && (failed_groups_.contains({&rule, root}) || regathered_ > 1000 + size_))
             return false;
         std::string obstacle;
         const std::span<const matching::Candidate> candidates = search.candidates(rule.definition, root);
@@ -231,8 +234,7 @@ class Run {
             obstacle = matching::Work::excuse;
         if (!obstacle.empty())
             hold(rule.once ? job_.held : held_, rule.name, obstacle, 1);
-        const core::Input& first = set.setting.rules->program.definitions[rule.definition].roots[0];
-        if (first.arity == core::Input::Arity::repeated && candidates.size() == 1)
+        if (is_group && candidates.size() == 1)
             note_failed_group(rule, search, candidates[0].roots);
         search.trim();
         return false;
@@ -241,8 +243,8 @@ class Run {
     /// Each member that fits in only one way would gather the same group, and fail with it.
     void note_failed_group(const core::Rule& rule, Search& search, std::span<const ValueId> members) {
         for (const ValueId member : members)
-            if (search.fits_once(rule.definition, member))
-                failed_groups_.emplace(&rule, member);
+            if (search.fits_once(rule.definition, member) && !failed_groups_.emplace(&rule, member).second && changed_)
+                ++regathered_;
     }
 
     void commit(const core::Rule& rule, const matching::Site& site, std::span<const ValueId> results) {
@@ -304,6 +306,8 @@ class Run {
     std::optional<ops::Fragility> fragility_;
     /// In this sweep. Gathering a group again from each of its members would be quadratic.
     std::set<std::pair<const core::Rule*, ValueId>> failed_groups_;
+    /// A group grows while its members' constants are folded. After so many members, groups wait for the next sweep.
+    std::size_t regathered_ = 0;
     bool outputs_are_read_;
     bool changed_ = false;
     /// Whether a node is left at which the automaton saw a possible match. If none is, another sweep

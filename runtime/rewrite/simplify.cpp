@@ -28,8 +28,15 @@ std::size_t stored_bytes(const ir::Graph& graph) {
 }
 
 bool same_node(const ir::Node& a, const ir::Node& b) {
-    return !a.removed && a.op == b.op && a.operands == b.operands && a.outputs.size() == b.outputs.size() &&
+    return a.op == b.op && a.operands == b.operands && a.outputs.size() == b.outputs.size() &&
            a.legacy == b.legacy && a.callee == b.callee && a.attributes == b.attributes;
+}
+
+/// The entries under `hash`, less those that `is_gone`, which are erased so that no later search meets them.
+template <class Table, class Gone> auto live_range(Table& table, std::uint64_t hash, Gone is_gone) {
+    for (auto [at, end] = table.equal_range(hash); at != end;)
+        at = is_gone(at->second) ? table.erase(at) : std::next(at);
+    return table.equal_range(hash);
 }
 
 } // namespace
@@ -42,6 +49,7 @@ FoldBudget fold_budget(const ir::Graph& graph) {
 void Simplifier::start_sweep() {
     nodes_.clear();
     shape_values_.clear();
+    shape_sources_.clear();
 }
 
 bool Simplifier::simplify(NodeId node) {
@@ -50,8 +58,8 @@ bool Simplifier::simplify(NodeId node) {
         return true;
     }
     learn_rank(node);
-    const bool dropped = drop_zero_states(node);
-    const bool shared = share_constants(node) || dropped;
+    const bool rewired = drop_zero_states(node) || read_earlier_shape(node);
+    const bool shared = share_constants(node) || rewired;
     if (merge_duplicate(node) || merge_equal_elements(node)) {
         ++report_.merged;
         return true;
@@ -78,6 +86,24 @@ void Simplifier::learn_rank(NodeId id) {
     for (std::size_t i = 0; i < order.size(); ++i)
         dims.at(static_cast<std::size_t>(order[i] < 0 ? order[i] + std::ssize(order) : order[i])) = shape[i];
     input.facts.shape = std::move(dims);
+}
+
+/// Rules move a Shape towards the inputs one node at a time. Far down a chain it goes at once to where an earlier
+/// one has arrived, or the chain would cost its length squared.
+bool Simplifier::read_earlier_shape(NodeId id) {
+    constexpr std::uint32_t far = 32;
+    const ValueId value = graph_[id].input(0);
+    if (!graph_[id].op.is("Shape") || !value)
+        return false;
+    const auto position = [&](ValueId of) { return graph_[of].producer ? graph_.producer(of)->position + 1 : 0; };
+    ValueId& source = shape_sources_.try_emplace(graph_[value].facts.shape.hash(), value).first->second;
+    if (!graph_[source].is_used() || graph_[source].facts.shape != graph_[value].facts.shape ||
+        position(value) < position(source))
+        source = value;
+    if (position(value) < position(source) + far)
+        return false;
+    editor_.set_operand(id, 0, source);
+    return true;
 }
 
 /// A first state of zeros is what a recurrent operator starts from anyway. Exporters build it from the batch size.
@@ -272,7 +298,7 @@ bool Simplifier::merge_duplicate(NodeId id) {
     std::uint64_t hash = mix(node.op.hash(), node.attributes.hash());
     for (const ValueId operand : node.operands)
         hash = mix(hash, operand.index);
-    const auto [first, last] = nodes_.equal_range(hash);
+    const auto [first, last] = live_range(nodes_, hash, [&](NodeId other) { return graph_[other].removed; });
     const auto twin = std::find_if(
         first, last, [&](const auto& entry) { return entry.second != id && same_node(graph_[entry.second], node); });
     if (twin == last) {
@@ -292,10 +318,10 @@ bool Simplifier::merge_equal_elements(NodeId id) {
     if (!facts.elements || !facts.shape.is_static())
         return false;
     const std::uint64_t hash = mix(facts.shape.hash(), ir::Shape(*facts.elements).hash());
-    const auto [first, last] = shape_values_.equal_range(hash);
+    const auto [first, last] = live_range(shape_values_, hash, [&](ValueId other) { return graph_.producer(other)->removed; });
     const auto twin = std::find_if(first, last, [&](const auto& entry) {
         const ir::Facts& other = graph_[entry.second].facts;
-        return !graph_.producer(entry.second)->removed && other.dtype == facts.dtype && other.shape == facts.shape &&
+        return other.dtype == facts.dtype && other.shape == facts.shape &&
                other.elements && *other.elements == *facts.elements && !graph_.depends_on(entry.second, id);
     });
     if (twin == last) {

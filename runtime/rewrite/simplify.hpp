@@ -35,6 +35,7 @@ class Simplifier {
 
   private:
     void learn_rank(ir::NodeId node);
+    bool read_earlier_shape(ir::NodeId node);
     bool drop_zero_states(ir::NodeId node);
     [[nodiscard]] bool may_fold_through(ir::ValueId value, int depth, std::vector<ir::ValueId>& sources) const;
     std::vector<Tensor> evaluate_through(ir::NodeId node, std::size_t max_bytes);
@@ -53,6 +54,8 @@ class Simplifier {
     // What this sweep has seen, by hash.
     std::unordered_multimap<std::uint64_t, ir::NodeId> nodes_;
     std::unordered_multimap<std::uint64_t, ir::ValueId> shape_values_;
+    /// The earliest value of each shape that a Shape has read.
+    std::unordered_map<std::uint64_t, ir::ValueId> shape_sources_;
     std::unordered_multimap<std::uint64_t, ir::ValueId> constants_;
     std::vector<bool> is_listed_;
     std::vector<ir::ValueId> branch_results_;
