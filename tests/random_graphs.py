@@ -195,8 +195,8 @@ class Program:
 
     def grow(self):
         """Adds a step, unless the one drawn does not fit its value."""
-        steps = [name for name in vars(Program) if name.startswith("step_")] + ["step_arithmetic"] * 4
-        count = len(self.g.nodes)
+        steps = [name for name in dir(self) if name.startswith("step_")] + ["step_arithmetic"] * 4
+        count, known = len(self.g.nodes), len(self.values)
         x = self.values[-1] if self.rng.random() < 0.85 else self.rng.choice(self.values)
         try:
             value = getattr(self, self.rng.choice(steps))(x)
@@ -205,14 +205,18 @@ class Program:
         if value and 0 < len(value.shape) <= 5 and min(value.shape) > 0 and math.prod(value.shape) < 2000:
             self.values.append(value)
         else:
-            del self.g.nodes[count:]
+            del self.g.nodes[count:], self.values[known:]
 
 
 def program(seed):
-    """Built for fixed sizes, of which some are then given a name."""
     made = Program(seed)
     for _ in range(made.rng.randint(4, 20)):
         made.grow()
+    return finished(made)
+
+
+def finished(made):
+    """It was built for fixed sizes, of which some are now given a name."""
     for axis, dim in enumerate(made.g.inputs[0].type.tensor_type.shape.dim):
         if made.rng.random() < 0.25:
             dim.dim_param = f"size{dim.dim_value}_{axis}"

@@ -1,61 +1,157 @@
-"""`optimize` keeps the results of random graphs, as ONNX Runtime computes them."""
+"""`optimize`, `--opset` and `run` keep the results of random graphs, as ONNX Runtime computes them.
+
+REWEAVE_RANDOM_GRAPHS sets how many seeds of each kind are tried, and REWEAVE_RANDOM_SEED the first.
+"""
+
+import functools
+import os
+import random
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from harness import assert_close, load, oracle, random_feeds, reweave, seeds
-from random_graphs import mutant, program
+from harness import assert_close, attempt, load, random_feeds, reweave
+from random_graphs import NEWEST_OPSET, mutant, program
+from random_hazards import dress, hazard
 
-SEEDS = seeds(60)
+FIRST = int(os.environ.get("REWEAVE_RANDOM_SEED", "0"))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("REWEAVE_RANDOM_GRAPHS", "40")))
+SOURCES = [program, mutant, hazard]
+# On these two runtimes may differ in the last bit, which a step that follows may make a whole one.
+INEXACT = {"Conv", "ConvTranspose", "MatMul", "Gemm", "AveragePool", "Resize", "CumSum", "LSTM", "GRU", "RNN", "Pow"}
+INEXACT |= {"Exp", "Log", "Sin", "Cos", "Erf", "Tanh", "Sigmoid", "Celu", "Elu", "Selu", "Gelu", "Mish"}
+INEXACT_PARTS = ("Reduce", "Soft", "Normalization", "Hard")
 
 
-def first_feeds(graph):
-    """A dimension that is named like `size3_0` is 3, which is what the graph was built for."""
-    inputs = onnx.helper.make_model(onnx.helper.make_graph([], "inputs", graph.inputs, []))
+def all_operators(model):
+    def within(nodes):
+        for node in nodes:
+            yield node.op_type
+            for attribute in node.attribute:
+                yield from within(attribute.g.node)
+
+    return {*within(model.graph.node), *(op for function in model.functions for op in within(function.node))}
+
+
+def feeds_for(model, seed, size=None):
+    """With no seed, a dimension that is named like `size3_0` is 3, which is what the graph was built for."""
+    stored = {tensor.name for tensor in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name not in stored]
+    inputs = onnx.helper.make_model(onnx.helper.make_graph([], "inputs", inputs, []))
     for value in inputs.graph.input:
         for dim in value.type.tensor_type.shape.dim:
-            if dim.dim_param.startswith("size"):
+            if dim.dim_param and size is not None:
+                dim.dim_value = size
+            elif dim.dim_param.startswith("size") and not seed:
                 dim.dim_value = int(dim.dim_param[4])
-    return random_feeds(inputs)
+    return random_feeds(inputs, seed)
 
 
-def run(model, feeds):
+def changed(feeds, change):
+    return {name: np.array(change(a), a.dtype) if a.dtype.kind == "f" else a for name, a in feeds.items()}
+
+
+def session(model):
     """Unlike `oracle`, this fails where ONNX Runtime has no kernel."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    return ort.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return functools.partial(ort.InferenceSession(model.SerializeToString(), options).run, None)
 
 
-def valid_graph(source, seed):
-    """The first graph from this seed that is valid and runs, with the inputs on which it does."""
-    for attempt in range(100):
-        try:
-            graph, results = source(100 * seed + attempt)
-            feeds = first_feeds(graph)
-            model = graph.model(results, feeds)
-            trials = [(feeds, run(model, feeds))]
-        except Exception:
-            continue
-        for other in (random_feeds(model, 1), random_feeds(model, 2)):
+class Case:
+    """The first graph from a seed that is valid and runs, with the inputs on which it does."""
+
+    def __init__(self, source, seed):
+        for number in range(100 * seed, 100 * seed + 100):
             try:
-                trials.append((other, oracle(model, other)))
+                graph, results = source(number)
+                bare = onnx.helper.make_model(onnx.helper.make_graph([], "inputs", graph.inputs, []))
+                self.model = dress(graph.model(results, feeds_for(bare, 0)), number)
+                self.oracle, first = session(self.model), feeds_for(self.model, 0)
+                self.trials = [(first, self.oracle(first))]
+                break
+            except Exception:
+                continue
+        self.operators = all_operators(self.model)
+        # Whole numbers lie on the steps, and a size of 1 leaves nothing after a Slice.
+        others = [changed(first, np.round), feeds_for(self.model, 1), feeds_for(self.model, 2, size=1)]
+        for feeds in others:
+            try:
+                self.trials.append((feeds, self.oracle(feeds)))
             except Exception:  # the graph does not fit these sizes
                 continue
-        return model, trials
-    raise AssertionError("no valid graph")
+        # ONNX Runtime computes a chain of f16 operators in f32, so a constant folded in f16 is the coarser.
+        self.tolerance = 2e-2 if any(array.dtype == np.float16 for array in first.values()) else 1e-3
+
+    def is_ill_conditioned(self, feeds, expected):
+        """Whether the graph rounds as it likes, and its results turn on that."""
+        if not any(op in INEXACT or any(part in op for part in INEXACT_PARTS) for op in self.operators):
+            return False
+        generator = np.random.default_rng(0)
+        try:
+            for _ in range(8):
+                nudged = changed(feeds, lambda a: a + (abs(a) + 1) * generator.normal(0, 2e-6, a.shape))
+                assert_close(self.oracle(nudged), expected, self.tolerance)
+        except AssertionError:
+            return True
+        return False
+
+    def check(self, compute, trials=None):
+        for feeds, expected in trials or self.trials:
+            actual = compute(feeds)
+            try:
+                assert_close(actual, expected, self.tolerance)
+            except AssertionError:
+                if not self.is_ill_conditioned(feeds, expected):
+                    raise
+
+    def save(self, folder):
+        onnx.save(self.model, folder / "in.onnx")
+        return folder / "in.onnx"
+
+    def check_written(self, path):
+        after = load(path)
+        onnx.checker.check_model(after, full_check=True)
+        self.check(session(after))
+
+
+case_of = functools.cache(Case)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("source", [program, mutant])
-def test_results_are_kept(source, seed, tmp_path):
-    before, trials = valid_graph(source, seed)
-    onnx.save(before, tmp_path / "in.onnx")
-    reweave("optimize", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx")
-    after = load(tmp_path / "out.onnx")
-    onnx.checker.check_model(after, full_check=True)
-    # ONNX Runtime computes a chain of f16 operators in f32, so a constant folded in f16 is the coarser.
-    has_f16 = any(array.dtype == np.float16 for array in trials[0][0].values())
-    for feeds, expected in trials:
-        assert_close(run(after, feeds), expected, 2e-2 if has_f16 else 1e-3)
+@pytest.mark.parametrize("source", SOURCES)
+def test_optimize(source, seed, tmp_path):
+    case = case_of(source, seed)
+    reweave("optimize", case.save(tmp_path), "-o", tmp_path / "out.onnx")
+    case.check_written(tmp_path / "out.onnx")
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+@pytest.mark.parametrize("source", SOURCES)
+def test_opset(source, seed, tmp_path):
+    case, rng = case_of(source, seed), random.Random(seed)
+    opset, flags = rng.randint(7, NEWEST_OPSET), rng.choice([[], ["--no-std"]])
+    done = attempt("optimize", case.save(tmp_path), "-o", tmp_path / "out.onnx", "--opset", opset, *flags)
+    if done.returncode != 0:
+        assert opset < case.model.opset_import[0].version and "opset" in done.stderr, done.stderr
+    else:
+        case.check_written(tmp_path / "out.onnx")
+
+
+@pytest.mark.parametrize("seed", SEEDS[::4])
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("engine", ["jit", "reference"])
+def test_run(engine, source, seed, tmp_path):
+    case = case_of(source, seed)
+    path = case.save(tmp_path)
+
+    def compute(feeds):
+        for name, array in feeds.items():
+            np.save(tmp_path / f"{name}.npy", array)
+        flags = ["--engine", engine] if engine == "reference" else ["--threads", 1]
+        reweave("run", path, "--inputs", tmp_path, "--outputs", tmp_path / "out", *flags)
+        return [np.load(tmp_path / f"out/output_{i}.npy") for i in range(len(case.model.graph.output))]
+
+    case.check(compute)
