@@ -76,7 +76,9 @@ class Program:
         self.rng = random.Random(seed)
         self.g = Graph(self.rng.randint(7, NEWEST_OPSET), seed)
         dtype = getattr(self.g, self.rng.choice(["f32"] * 6 + ["f64", "i32", "i64"]))
-        self.values = [dtype[tuple(self.rng.choice([1, 2, 3, 4, 4]) for _ in range(self.rng.choice([2, 3, 4, 4])))]]
+        sizes = [1, 2, 3, 4, 4] if self.rng.random() < 0.8 else [1, 6, 8, 16, 17]
+        self.values = [dtype[tuple(self.rng.choice(sizes) for _ in range(self.rng.choice([2, 3, 4, 4])))]]
+        self.limit = max(2000, 4 * math.prod(self.values[0].shape))
 
     def axis(self, x, extra=0):
         rank = len(x.shape) + extra
@@ -202,7 +204,7 @@ class Program:
             value = getattr(self, self.rng.choice(steps))(x)
         except Exception:  # ONNX's inference has refused it, or the step needs more axes
             value = None
-        if value and 0 < len(value.shape) <= 5 and min(value.shape) > 0 and math.prod(value.shape) < 2000:
+        if value and 0 < len(value.shape) <= 5 and min(value.shape) > 0 and math.prod(value.shape) < self.limit:
             self.values.append(value)
         else:
             del self.g.nodes[count:], self.values[known:]

@@ -124,7 +124,7 @@ class Hazards(Program):
 
     def step_count(self, x):
         mask = self.g.Cast(self.g.Greater(x, 2), to=x.dtype)
-        ones = x.dtype(np.ones([2, x.shape[1]] + [3] * (len(x.shape) - 2)))
+        ones = x.dtype(np.ones([x.shape[1]] * 2 + [3] * (len(x.shape) - 2)))
         return self.g.Sign(self.g.Conv(mask, ones, pads=[1] * (2 * len(x.shape) - 4)))
 
     def step_any_reduction(self, x):

@@ -44,7 +44,7 @@ def feeds_for(model, seed, size=None):
             if dim.dim_param and size is not None:
                 dim.dim_value = size
             elif dim.dim_param.startswith("size") and not seed:
-                dim.dim_value = int(dim.dim_param[4])
+                dim.dim_value = int(dim.dim_param[4:].partition("_")[0])
     return random_feeds(inputs, seed)
 
 
@@ -77,6 +77,8 @@ class Case:
         self.operators = all_operators(self.model)
         # Whole numbers lie on the steps, and a size of 1 leaves nothing after a Slice.
         others = [changed(first, np.round), feeds_for(self.model, 1), feeds_for(self.model, 2, size=1)]
+        if not self.operators & {"Reshape", "Conv", "ConvTranspose", "LSTM", "GRU", "RNN"} and source is not mutant:
+            others.append(feeds_for(self.model, 3, size=0))
         for feeds in others:
             try:
                 self.trials.append((feeds, self.oracle(feeds)))
@@ -98,8 +100,8 @@ class Case:
             return True
         return False
 
-    def check(self, compute, trials=None):
-        for feeds, expected in trials or self.trials:
+    def check(self, compute):
+        for feeds, expected in self.trials:
             actual = compute(feeds)
             try:
                 assert_close(actual, expected, self.tolerance)
@@ -136,8 +138,21 @@ def test_opset(source, seed, tmp_path):
     done = attempt("optimize", case.save(tmp_path), "-o", tmp_path / "out.onnx", "--opset", opset, *flags)
     if done.returncode != 0:
         assert opset < case.model.opset_import[0].version and "opset" in done.stderr, done.stderr
-    else:
+        return
+    try:
         case.check_written(tmp_path / "out.onnx")
+    except ort.capi.onnxruntime_pybind11_state.NotImplemented:  # ONNX Runtime has fewer types in older opsets
+        assert opset < case.model.opset_import[0].version
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+@pytest.mark.parametrize("source", SOURCES)
+def test_exact_numerics_keep_infinities(source, seed, tmp_path):
+    case, generator = case_of(source, seed), np.random.default_rng(seed)
+    reweave("optimize", case.save(tmp_path), "-o", tmp_path / "out.onnx", "--numerics", "exact")
+    spikes = [0, 0, 0, 0, 0, 0, np.inf, -np.inf]
+    feeds = changed(case.trials[0][0], lambda a: a + generator.choice(spikes, a.shape))
+    assert_close(session(load(tmp_path / "out.onnx"))(feeds), case.oracle(feeds), case.tolerance)
 
 
 @pytest.mark.parametrize("seed", SEEDS[::4])

@@ -50,6 +50,10 @@ class Lowerer {
         }
         while (!inputs_.empty() && !inputs_.back())
             inputs_.pop_back();
+        // A Loop must list its condition, if only as left out.
+        while (inputs_.size() < std::min(old->min_inputs, old->inputs.size()) &&
+               old->inputs[inputs_.size()].arity == schema::Parameter::Arity::optional)
+            inputs_.emplace_back();
         if (!drop_new_attributes(*old, newest) || !fits(*old))
             return std::nullopt;
         return std::move(form_);
