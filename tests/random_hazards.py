@@ -129,6 +129,7 @@ class Hazards(Program):
 
     def step_any_reduction(self, x):
         op = self.pick("ReduceMin", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp", "ReduceMean")
+        op = op if x.dtype.numpy.kind == "f" else "ReduceMin"  # ONNX does not say how integers round there
         axes = self.rng.sample(range(len(x.shape)), self.rng.randint(1, len(x.shape)))
         return x - self.g.node(op, x, self.pick(None, axes, [axis - len(x.shape) for axis in axes]))
 

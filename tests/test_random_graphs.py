@@ -22,6 +22,8 @@ SOURCES = [program, mutant, hazard]
 INEXACT = {"Conv", "ConvTranspose", "MatMul", "Gemm", "AveragePool", "Resize", "CumSum", "LSTM", "GRU", "RNN", "Pow"}
 INEXACT |= {"Exp", "Log", "Sin", "Cos", "Erf", "Tanh", "Sigmoid", "Celu", "Elu", "Selu", "Gelu", "Mish"}
 INEXACT_PARTS = ("Reduce", "Soft", "Normalization", "Hard")
+# A model with a Reshape is taken to get no empty input. For the others ONNX Runtime departs from ONNX on one.
+NEEDS_ELEMENTS = ("Reshape", "Reduce", "Arg", "Conv", "LSTM", "GRU", "RNN")
 
 
 def all_operators(model):
@@ -77,7 +79,7 @@ class Case:
         self.operators = all_operators(self.model)
         # Whole numbers lie on the steps, and a size of 1 leaves nothing after a Slice.
         others = [changed(first, np.round), feeds_for(self.model, 1), feeds_for(self.model, 2, size=1)]
-        if not self.operators & {"Reshape", "Conv", "ConvTranspose", "LSTM", "GRU", "RNN"} and source is not mutant:
+        if source is not mutant and not any(op.startswith(NEEDS_ELEMENTS) for op in self.operators):
             others.append(feeds_for(self.model, 3, size=0))
         for feeds in others:
             try:

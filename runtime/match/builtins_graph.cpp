@@ -146,7 +146,8 @@ bool sealed(Site& site, ValueId root, ValueId top) {
 
 Term use_count(const Site& site, const ir::Value& value) {
     // The attempt's own uses are the last in the list.
-    const auto last_old = std::find_if(value.uses.rbegin(), value.uses.rend(), [&](ir::Use use) { return !site.is_new(use.node); });
+    const auto last_old =
+        std::find_if(value.uses.rbegin(), value.uses.rend(), [&](ir::Use use) { return !site.is_new(use.node); });
     return Term::integer(value.uses.rend() - last_old + value.output_count);
 }
 

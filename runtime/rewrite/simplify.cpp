@@ -28,8 +28,8 @@ std::size_t stored_bytes(const ir::Graph& graph) {
 }
 
 bool same_node(const ir::Node& a, const ir::Node& b) {
-    return a.op == b.op && a.operands == b.operands && a.outputs.size() == b.outputs.size() &&
-           a.legacy == b.legacy && a.callee == b.callee && a.attributes == b.attributes;
+    return a.op == b.op && a.operands == b.operands && a.outputs.size() == b.outputs.size() && a.legacy == b.legacy &&
+           a.callee == b.callee && a.attributes == b.attributes;
 }
 
 /// The entries under `hash`, less those that `is_gone`, which are erased so that no later search meets them.
@@ -318,11 +318,12 @@ bool Simplifier::merge_equal_elements(NodeId id) {
     if (!facts.elements || !facts.shape.is_static())
         return false;
     const std::uint64_t hash = mix(facts.shape.hash(), ir::Shape(*facts.elements).hash());
-    const auto [first, last] = live_range(shape_values_, hash, [&](ValueId other) { return graph_.producer(other)->removed; });
+    const auto [first, last] =
+        live_range(shape_values_, hash, [&](ValueId other) { return graph_.producer(other)->removed; });
     const auto twin = std::find_if(first, last, [&](const auto& entry) {
         const ir::Facts& other = graph_[entry.second].facts;
-        return other.dtype == facts.dtype && other.shape == facts.shape &&
-               other.elements && *other.elements == *facts.elements && !graph_.depends_on(entry.second, id);
+        return other.dtype == facts.dtype && other.shape == facts.shape && other.elements &&
+               *other.elements == *facts.elements && !graph_.depends_on(entry.second, id);
     });
     if (twin == last) {
         shape_values_.emplace(hash, value);
