@@ -176,7 +176,7 @@ class Hazards(Program):
         result = self.pick(
             lambda: (a - b * [2]) / divisor,
             lambda: self.g.Mod(a - [3], divisor),
-            lambda: self.g.Cast(self.g.Less(a, b + [1]), to=self.g.i64),
+            lambda: self.g.Cast(self.g.Less(a, b + 1), to=self.g.i64),
             lambda: self.g.Cast(self.g.Cast(a * [100], to=self.g.i8), to=self.g.i64),
             lambda: self.g.Cast(self.g.Cast(a, to=self.g.f32) * 7 / self.g.Cast(b, to=self.g.f32) * 3, to=self.g.i64),
             lambda: self.g.ReduceProd(self.g.Shape(x)),

@@ -1,29 +1,24 @@
-"""`optimize`, `--opset` and `run` keep the results of random graphs, as ONNX Runtime computes them.
-
-REWEAVE_RANDOM_GRAPHS sets how many seeds of each kind are tried, and REWEAVE_RANDOM_SEED the first.
-"""
+"""`optimize`, `--opset` and `run` keep the results of random graphs, as ONNX Runtime computes them."""
 
 import functools
-import os
 import random
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from harness import assert_close, attempt, load, random_feeds, reweave
+from harness import assert_close, attempt, load, random_feeds, reweave, seeds
 from random_graphs import NEWEST_OPSET, mutant, program
 from random_hazards import dress, hazard
 
-FIRST = int(os.environ.get("REWEAVE_RANDOM_SEED", "0"))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("REWEAVE_RANDOM_GRAPHS", "40")))
+SEEDS = seeds(32)
 SOURCES = [program, mutant, hazard]
 # On these two runtimes may differ in the last bit, which a step that follows may make a whole one.
 INEXACT = {"Conv", "ConvTranspose", "MatMul", "Gemm", "AveragePool", "Resize", "CumSum", "LSTM", "GRU", "RNN", "Pow"}
 INEXACT |= {"Exp", "Log", "Sin", "Cos", "Erf", "Tanh", "Sigmoid", "Celu", "Elu", "Selu", "Gelu", "Mish"}
 INEXACT_PARTS = ("Reduce", "Soft", "Normalization", "Hard")
-# A model with a Reshape is taken to get no empty input. For the others ONNX Runtime departs from ONNX on one.
-NEEDS_ELEMENTS = ("Reshape", "Reduce", "Arg", "Conv", "LSTM", "GRU", "RNN")
+# A model with a Reshape is taken to get no empty input. For the others ONNX Runtime errs or crashes on one.
+NEEDS_ELEMENTS = ("Reshape", "Reduce", "Arg", "TopK", "Conv", "LSTM", "GRU", "RNN")
 
 
 def all_operators(model):
