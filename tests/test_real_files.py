@@ -69,6 +69,14 @@ def test_old_forms_run(opset, rest, tmp_path):
     assert_taken(parse(f"g (float[2,7,3] x) => (float[a,b,c] y) {rest}", opset), tmp_path)
 
 
+def test_a_scan_of_opset_8_runs_each_sample(tmp_path):
+    text = """g (float[2,3] s, float[2,4,3] x, float[3] k) => (float[2,3] total, float[2,4,3] y) {
+        total, y = Scan ("", s, x) <num_scan_inputs = 1, directions = [1],
+            body = step (float[3] sum, float[3] item) => (float[3] next, float[3] out)
+            { scaled = Mul (sum, k) next = Add (scaled, item) out = Neg (next) }> }"""
+    assert_taken(parse(text, 8), tmp_path)
+
+
 def test_a_function_that_has_no_newer_form_is_inlined(tmp_path):
     text = """g (float[2,3] x) => (float[2,1] y, float[1,3] z)
         { y = local.Outer <on = [1]> (x) z = local.Outer <on = [0]> (x) }

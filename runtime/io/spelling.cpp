@@ -16,23 +16,30 @@ class Speller {
         : graph_(graph), id_(id), node_(graph[id]), from_(from), to_(to) {}
 
     ir::ValueId run() {
-        if (has_references(node_.attributes) || node_.outputs.size() != 1)
+        if (has_references(node_.attributes) || node_.outputs.empty())
+            return {};
+        if (node_.op.is("Scan") && from_ == 8)
+            return scan_each_sample();
+        if (node_.outputs.size() != 1)
             return {};
         const ir::ValueId result = node_.legacy ? spell() : without_negative_pads();
         if (!result)
             return {};
-        const ir::Value& old = graph_[node_.outputs[0]];
-        graph_[result].name = old.name;
-        graph_[result].extra = old.extra;
-        graph_[result].facts.dtype = old.facts.dtype;
-        graph_[result].facts.shape = old.facts.shape;
         graph_[heir_ ? heir_ : graph_[result].producer].name = node_.name;
-        graph_.replace_uses(node_.outputs[0], result);
+        succeed(node_.outputs[0], result);
         graph_.remove(id_);
         return result;
     }
 
   private:
+    void succeed(ir::ValueId old, ir::ValueId result) {
+        graph_[result].name = graph_[old].name;
+        graph_[result].extra = graph_[old].extra;
+        graph_[result].facts.dtype = graph_[old].facts.dtype;
+        graph_[result].facts.shape = graph_[old].facts.shape;
+        graph_.replace_uses(old, result);
+    }
+
     ir::ValueId add(std::string_view op, std::vector<ir::ValueId> inputs, ir::Attributes attributes = {}) {
         const ir::NodeId id = graph_.add_node(ir::Op(op), std::move(inputs), 1, std::move(attributes), node_.position);
         graph_[id].extra = node_.extra;
@@ -87,6 +94,37 @@ class Speller {
             axes.push_back(rank + i);
         const ir::ValueId second = axes.empty() ? node_.input(1) : add("Unsqueeze", {node_.input(1), list(axes)});
         return add(node_.op.name(), {node_.input(0), second});
+    }
+
+    /// In opset 8 every input and output of a Scan has the batch first. So a Scan over that runs the new form.
+    ir::ValueId scan_each_sample() {
+        if (node_.inputs().empty() || node_.input(0) || node_.bodies.size() != 1) // each sample has its own length
+            return {};
+        ir::Graph body(graph_.identity(node_.outputs[0]));
+        std::vector<ir::ValueId> operands;
+        for (std::size_t i = 1; i < node_.operands.size(); ++i) {
+            const ir::Facts type = ir::Facts::tensor(graph_[node_.operands[i]].facts.dtype, ir::Shape::unranked(i));
+            operands.push_back(i < node_.inputs().size() ? body.add_input({}, type) : body.add_capture({}, type));
+        }
+        ir::Node inner = node_;
+        inner.legacy = false;
+        inner.attributes.erase("directions");
+        if (const ir::Attribute* directions = node_.attributes.find("directions"))
+            inner.attributes.set("scan_input_directions", *directions);
+        for (const ir::ValueId output : std::vector(body[body.add_copy(std::move(inner), operands)].outputs))
+            body.add_output(output, {});
+
+        ir::Node outer{.op = node_.op,
+                       .outputs = node_.outputs,
+                       .attributes = {{"num_scan_inputs", std::ssize(body.inputs())}},
+                       .capture_count = node_.capture_count};
+        outer.bodies.push_back({"body", std::move(body)});
+        const ir::NodeId id =
+            graph_.add_copy(std::move(outer), {node_.operands.begin() + 1, node_.operands.end()}, node_.position);
+        for (std::size_t slot = 0; slot < node_.outputs.size(); ++slot)
+            succeed(node_.outputs[slot], graph_[id].outputs[slot]);
+        graph_.remove(id_);
+        return graph_[id].outputs[0];
     }
 
     /// Under `spatial = 0` each place of each channel has its own statistics, which then simply broadcast.
