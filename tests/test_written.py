@@ -49,12 +49,14 @@ POOL = "MaxPool <kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1
             <domain: "local", opset_import: ["" : 18]> Pool (a) => (b) {{ b = {POOL} (a) }}""",
         "(float[1,32,1] x) => (float[1,a,b,2] y) <int64 s = {4}, int64 l = {8}> { t = STFT (x, s, , l) y = Abs (t) }",
         "(float[2,3] x) => (float[a] y) <int64[1] last = {1}> { y = ReduceMax <keepdims = 2> (x, last) }",
+        """(float[2,4] x) => (float[m,4] y) <int64 k = {2}> { y = Loop (k, "", x) <body = b (int64 i, bool c,
+            float[1,4] s) => (bool d, float[1,4] u) { d = Identity (c) e = Exp (s) u = Neg (e) }> }""",
         # ONNX cannot tell the shape of r. If it were told, it would reject the branch that never runs.
         """(float[2,3] x) => (float[a,b] y) <int64[1] last = {1}, bool no = {0}> { s = Shape (x) t = Abs (s)
             r = Reshape (x, t) y = If (no) <then_branch = a () => (float[a,b] u) { q = Squeeze (r, last)
             u = Unsqueeze (q, last) }, else_branch = b () => (float[a,b] v) { v = Neg (r) }> }""",
     ],
-    ids=["pool", "below a pool", "pool in a function", "stft", "odd keepdims", "dead branch"],
+    ids=["pool", "below a pool", "pool in a function", "stft", "odd keepdims", "stale body", "dead branch"],
 )
 @pytest.mark.parametrize("command", ["optimize", "edit"])
 def test_no_declaration_contradicts_onnx_inference(text, command, tmp_path):

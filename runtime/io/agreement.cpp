@@ -3,6 +3,7 @@
 #include "io/forms.hpp"
 #include "io/inlining.hpp"
 #include "io/libonnx.hpp"
+#include "io/proto.hpp"
 #include "ops/traits.hpp"
 #include "support/hash.hpp"
 
@@ -20,6 +21,17 @@ bool contradicts(const ir::Facts& a, const ir::Facts& b) {
         return true;
     const auto fit = [](const ir::Dim& x, const ir::Dim& y) { return !x.is_known() || !y.is_known() || x == y; };
     return a.shape.has_rank() && b.shape.has_rank() && !std::ranges::equal(a.shape.dims(), b.shape.dims(), fit);
+}
+
+/// ONNX infers a body from what its inputs declare, and Reweave from what they are given.
+bool has_stale_input(const ir::Graph& body) {
+    return std::ranges::any_of(body.inputs(), [&](ir::ValueId input) {
+        onnx::ValueInfoProto info;
+        from_extra(body[input].extra, info);
+        ir::Facts declared = read_type(info.type(), 0);
+        declared.dtype = DType::undefined; // saving brings that up to date
+        return contradicts(declared, body[input].facts);
+    });
 }
 
 /// Equal for nodes that get the same answer.
@@ -43,7 +55,9 @@ class Inquiry {
     bool agrees(const ir::Graph& graph, bool nested) {
         for (const ir::NodeId id : graph.order()) {
             const ir::Node& node = graph[id];
-            if (!std::ranges::all_of(node.bodies, [&](const ir::Body& body) { return agrees(body.graph, true); }))
+            if (!std::ranges::all_of(node.bodies, [&](const ir::Body& body) {
+                    return !has_stale_input(body.graph) && agrees(body.graph, true);
+                }))
                 return false;
             const ops::Traits& traits = ops::traits(node.op);
             if ((!nested && (traits.elementwise || traits.layout)) || !node.bodies.empty() || is_opaque(node) ||
