@@ -9,7 +9,7 @@ import onnx.parser
 from measure import REWEAVE, WORK, command, print_table
 from onnx import numpy_helper
 
-NODES = 2000
+NODES = 1200  # ten times this is near the most that `view` draws
 RULES = 100
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "local" : 1]>\n'
 SHAPE = "float[n,4,2,2]"
@@ -89,6 +89,7 @@ def model_commands(model: Path, blocks: int) -> dict[str, Sequence[object]]:
         "optimize": ["optimize", model, "-o", out],
         "optimize --opset": ["optimize", model, "-o", out, "--no-std", "--opset", 21],
         "convert --fp16": ["convert", model, "-o", out, "--fp16"],
+        "convert --keep": ["convert", model, "-o", out, "--fp16", "--keep", "Conv"],
         "convert --int8": ["convert", model, "-o", out, "--int8", "--calibrate", model.with_name("samples")],
         "convert --pad-channels": ["convert", model, "-o", out, "--pad-channels", 8],
         "plan": ["plan", model, "--dim", "n=1"],

@@ -154,7 +154,10 @@ Term zip(std::span<const Term> lists) {
 }
 
 /// One provable member is enough, whatever cannot be told of the others.
-bool contains(const List& items, const Term& wanted) {
+bool contains(const Term& list, const Term& wanted) {
+    const List& items = list.as_list();
+    if (list.is_sorted_strings() && wanted.is(Kind::string))
+        return std::ranges::binary_search(items, wanted.as_string(), {}, &Term::as_string);
     return std::ranges::any_of(items, [&](const Term& item) { return provably_equal(item, wanted) == true; }) ||
            std::ranges::any_of(items, [&](const Term& item) { return equal(item, wanted); });
 }
@@ -229,7 +232,7 @@ Term apply_to_data(Fn fn, std::span<const Term> x) {
     case Fn::remainder: return arithmetic(fn, x[0], x[1]);
     case Fn::negate: return arithmetic(Fn::subtract, zero, x[0]);
     case Fn::logical_not: return Term::boolean(!x[0].as_bool());
-    case Fn::contains: return Term::boolean(contains(x[1].as_list(), x[0]));
+    case Fn::contains: return Term::boolean(contains(x[1], x[0]));
     case Fn::concat: return concatenate(x);
     case Fn::range: return range(x.size() == 1 ? 0 : x[0].as_int(), x.back().as_int());
     case Fn::repeat: return Term::list(List(list_size(static_cast<double>(x[1].as_int())), x[0]));

@@ -7,9 +7,11 @@ namespace {
 
 using matching::Work;
 
-/// Whether the built-in takes the same time however long its first operand is.
-bool only_looks_up(Fn fn) {
-    return fn == Fn::index || fn == Fn::slice || fn == Fn::len || fn == Fn::present;
+/// The operands that a built-in may read whole. In the others it only looks something up.
+std::span<const Term> read_whole(Fn fn, std::span<const Term> operands) {
+    if (fn == Fn::contains && operands[0].is(Term::Kind::string) && operands[1].is_sorted_strings())
+        return operands.first(1);
+    return operands.subspan(fn == Fn::index || fn == Fn::slice || fn == Fn::len || fn == Fn::present ? 1 : 0);
 }
 
 /// Pays for a new list or string. It must also be possible to read it, if only for a message.
@@ -33,7 +35,7 @@ Term Scope::parameter(std::uint32_t index) const {
 
 Term Scope::apply(Fn fn, std::span<const Term> operands) {
     std::int64_t reads = Work::call;
-    for (const Term& operand : operands.subspan(only_looks_up(fn) ? 1 : 0))
+    for (const Term& operand : read_whole(fn, operands))
         reads += operand.weight();
     site_->work().spend(fn == Fn::zip ? 2 * Work::item * reads : reads);
     if (fn == Fn::index)

@@ -61,7 +61,12 @@ Term Term::list(List items) {
     std::int64_t weight = 0;
     for (const Term& item : items)
         weight = std::min(weight + item.weight(), std::int64_t{1} << 40);
-    return {Kind::list, weight, std::make_shared<const List>(std::move(items))};
+    const bool sorted = !items.empty() &&
+                        std::ranges::all_of(items, [](const Term& item) { return item.is(Kind::string); }) &&
+                        std::ranges::is_sorted(items, {}, &Term::as_string);
+    Term term(Kind::list, weight, std::make_shared<const List>(std::move(items)));
+    term.sorted_ = sorted;
+    return term;
 }
 
 Term Term::table(List entries) {

@@ -10,7 +10,10 @@ namespace {
 
 using matching::Term;
 
-Term convert(const nlohmann::json& json) {
+/// `source` names the text in messages. The depth is bounded here: parsing with a callback is quadratic.
+Term convert(const nlohmann::json& json, const std::string& source, int depth = 0) {
+    if (depth > 32)
+        fail(source, " nests more than 32 levels deep");
     if (json.is_boolean())
         return Term::boolean(json.get<bool>());
     if (json.is_number_float() || (json.is_number_unsigned() && json.get<std::int64_t>() < 0))
@@ -27,20 +30,16 @@ Term convert(const nlohmann::json& json) {
             fail("in a table, ", quote(bound), " must be a number, not the text ",
                  quote(json[bound].get<std::string>()));
     Term::List items;
-    for (auto at = json.begin(); at != json.end(); ++at)
-        items.push_back(json.is_array() ? convert(*at) : Term::list({Term::string(at.key()), convert(*at)}));
+    for (auto at = json.begin(); at != json.end(); ++at) {
+        Term item = convert(*at, source, depth + 1);
+        items.push_back(json.is_array() ? std::move(item) : Term::list({Term::string(at.key()), std::move(item)}));
+    }
     return json.is_array() ? Term::list(std::move(items)) : Term::table(std::move(items));
 }
 
-/// `source` names the text in messages.
 nlohmann::json parse(std::string_view text, const std::string& source) {
-    const auto bound_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-        if (depth > 32)
-            fail(source, " nests more than 32 levels deep");
-        return true;
-    };
     try {
-        return nlohmann::json::parse(text, bound_depth);
+        return nlohmann::json::parse(text);
     } catch (const nlohmann::json::exception& error) {
         const std::string_view message = error.what();
         fail(source, " is not valid JSON: ", message.substr(message.find("] ") + 2));
@@ -50,7 +49,7 @@ nlohmann::json parse(std::string_view text, const std::string& source) {
 } // namespace
 
 Term parse_json(std::string_view text) {
-    return convert(parse(text, "the parameter"));
+    return convert(parse(text, "the parameter"), "the parameter");
 }
 
 Term load_table(const std::string& path) {
@@ -60,7 +59,7 @@ Term load_table(const std::string& path) {
     const nlohmann::json json = parse(text, quote(path));
     if (!json.is_object())
         fail(quote(path), " must hold one JSON object, keyed by value name");
-    return convert(json);
+    return convert(json, quote(path));
 }
 
 } // namespace reweave::rewriting

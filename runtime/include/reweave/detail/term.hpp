@@ -50,6 +50,8 @@ class Term {
     [[nodiscard]] Kind kind() const { return kind_; }
     [[nodiscard]] bool is(Kind kind) const { return kind_ == kind; }
     [[nodiscard]] bool is_number() const { return is(Kind::integer) || is(Kind::real); }
+    /// A list of strings in ascending order, which can be searched by halving.
+    [[nodiscard]] bool is_sorted_strings() const { return sorted_; }
     [[nodiscard]] bool is_single() const { return single_; }
     /// What it takes to read all of it: 1, and more for a long string and for each item at any depth.
     [[nodiscard]] std::int64_t weight() const { return is(Kind::list) || is(Kind::string) ? 1 + bits_ : 1; }
@@ -80,6 +82,7 @@ class Term {
 
     Kind kind_ = Kind::absent;
     bool single_ = false;
+    bool sorted_ = false;
     std::int64_t bits_ = 0;
     std::shared_ptr<const void> payload_;
 };
