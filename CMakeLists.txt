@@ -5,6 +5,7 @@ option(REWEAVE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(REWEAVE_PYTHON "Build the Python module" OFF)
 option(REWEAVE_INSTALL "Define the install rules and the CPack archive" ${PROJECT_IS_TOP_LEVEL})
 option(REWEAVE_WERROR "Treat warnings as errors" OFF)
+option(REWEAVE_QUICK "For developers: leave the compiler, the tools and the command unoptimised" OFF)
 set(REWEAVE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Targets.cmake)

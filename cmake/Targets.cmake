@@ -28,18 +28,21 @@ endfunction()
 
 # Two precompiled headers serve every target: compilers refuse one built at another level of optimisation.
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cpp" CONTENT "")
-foreach(holder reweave_headers reweave_headers_quick)
+function(reweave_headers_target holder)
   add_library(${holder} OBJECT EXCLUDE_FROM_ALL "${PROJECT_BINARY_DIR}/empty.cpp")
   reweave_compile_settings(${holder})
   target_precompile_headers(${holder} PRIVATE "${PROJECT_SOURCE_DIR}/cmake/standard_headers.hpp")
-  target_compile_options(${holder} PRIVATE "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-endforeach()
-target_compile_options(reweave_headers_quick PRIVATE -O0)
+  target_compile_options(${holder} PRIVATE "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>" ${ARGN})
+endfunction()
+reweave_headers_target(reweave_headers)
+if(REWEAVE_QUICK OR REWEAVE_TESTS)
+  reweave_headers_target(reweave_headers_quick -O0)
+endif()
 
-# With QUICK, the target is not optimised: for tests, and for code that runs once.
+# QUICK marks code that runs once, which REWEAVE_QUICK leaves unoptimised. tests/ always sets that variable.
 function(reweave_internal_target target)
   reweave_compile_settings(${target})
-  if("QUICK" IN_LIST ARGN)
+  if(REWEAVE_QUICK AND "QUICK" IN_LIST ARGN)
     target_compile_options(${target} PRIVATE -O0)
     target_precompile_headers(${target} REUSE_FROM reweave_headers_quick)
   else()

@@ -1,19 +1,21 @@
 # The runtime apart from the shipped rules, which the build compiles with it.
-reweave_sources(sources support graph schema ops io match rewrite laws optimize)
+reweave_sources(sources support schema ops io laws optimize)
 list(FILTER sources EXCLUDE REGEX "/optimize/shipped\\.cpp$")
 add_library(reweave_core OBJECT ${sources})
-reweave_internal_target(reweave_core)
-target_link_libraries(reweave_core PRIVATE ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json Threads::Threads)
+reweave_sources(sources graph match rewrite)
+add_library(reweave_rewriter OBJECT ${sources})
+target_sources(reweave_core INTERFACE $<TARGET_OBJECTS:reweave_rewriter>)
+foreach(target reweave_core reweave_rewriter)
+  reweave_internal_target(${target})
+  target_link_libraries(${target} PRIVATE ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json Threads::Threads)
+endforeach()
 
-set_source_files_properties(rewrite/json_parameters.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
-
-# One rewrite is hundreds of small calls among these files. Inlining across them makes it a tenth faster.
+# One rewrite is hundreds of small calls among this target's files. Inlining across them makes it a tenth faster.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_LINKER_TYPE STREQUAL "LLD" AND NOT REWEAVE_SANITIZE)
-  reweave_sources(hot graph match rewrite)
-  list(FILTER hot EXCLUDE REGEX "/(json_parameters|explain|archive|validate)\\.cpp$")
-  set_property(SOURCE ${hot} ops/infer.cpp ops/site.cpp ops/traits.cpp schema/schema.cpp io/opset.cpp io/forms.cpp
-               APPEND PROPERTY COMPILE_OPTIONS -flto=thin)
-  target_link_options(reweave_core INTERFACE LINKER:--lto-O3 LINKER:-mllvm,-import-instr-limit=300)
+  target_compile_options(reweave_rewriter PRIVATE -flto=thin)
+  target_link_options(reweave_core INTERFACE LINKER:--lto-O3 LINKER:-mllvm,-import-instr-limit=300
+                      "LINKER:--thinlto-cache-dir=${PROJECT_BINARY_DIR}/lto-cache"
+                      LINKER:--thinlto-cache-policy=cache_size_bytes=200m)
 endif()
 
 # Under ThreadSanitizer, protobuf's headers add a member to each message, which libonnx was built without.

@@ -1,5 +1,6 @@
 find_package(Catch2 3 CONFIG REQUIRED)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+set(REWEAVE_QUICK ON)
 
 function(add_unit_test name program)
   add_test(NAME ${name} COMMAND ${program} --rng-seed 1 --order decl ${ARGN} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
