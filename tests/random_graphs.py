@@ -195,13 +195,15 @@ class Program:
         centred = x - self.g.ReduceMean(x, axes) if self.rng.random() < 0.7 else x
         return centred / self.g.Sqrt(self.g.ReduceMean(centred * centred, axes) + 0.5)
 
+    def steps(self):
+        return [name for name in dir(self) if name.startswith("step_")] + ["step_arithmetic"] * 4
+
     def grow(self):
         """Adds a step, unless the one drawn does not fit its value."""
-        steps = [name for name in dir(self) if name.startswith("step_")] + ["step_arithmetic"] * 4
         count, known = len(self.g.nodes), len(self.values)
         x = self.values[-1] if self.rng.random() < 0.85 else self.rng.choice(self.values)
         try:
-            value = getattr(self, self.rng.choice(steps))(x)
+            value = getattr(self, self.rng.choice(self.steps()))(x)
         except Exception:  # ONNX's inference has refused it, or the step needs more axes
             value = None
         if value and 0 < len(value.shape) <= 5 and min(value.shape) > 0 and math.prod(value.shape) < self.limit:

@@ -10,12 +10,14 @@ import pytest
 from harness import assert_close, attempt, load, random_feeds, reweave, seeds
 from random_graphs import NEWEST_OPSET, mutant, program
 from random_hazards import dress, hazard
+from random_layers import layers
 
 SEEDS = seeds(32)
-SOURCES = [program, mutant, hazard]
+SOURCES = [program, mutant, hazard, layers]
 # On these two runtimes may differ in the last bit, which a step that follows may make a whole one.
 INEXACT = {"Conv", "ConvTranspose", "MatMul", "Gemm", "AveragePool", "Resize", "CumSum", "LSTM", "GRU", "RNN", "Pow"}
 INEXACT |= {"Exp", "Log", "Sin", "Cos", "Erf", "Tanh", "Sigmoid", "Celu", "Elu", "Selu", "Gelu", "Mish"}
+INEXACT |= {"Einsum", "Attention", "GlobalAveragePool"}
 INEXACT_PARTS = ("Reduce", "Soft", "Normalization", "Hard")
 # A model with a Reshape is taken to get no empty input. For the others ONNX Runtime errs or crashes on one.
 NEEDS_ELEMENTS = ("Reshape", "Reduce", "Arg", "TopK", "Conv", "LSTM", "GRU", "RNN")
