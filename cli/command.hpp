@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,9 @@ class Command {
     void option(const Spec& spec, int& target, int least, int most);
     /// A number that is not negative.
     void option(const Spec& spec, double& target);
+    void option(const Spec& spec, std::optional<double>& target, double most = 1e300);
+    /// A flag that may be followed by a path with this extension. `target` becomes that path, or else "true".
+    void flag_or_file(const Spec& spec, std::string& target, const std::string& extension);
     void choice(const Spec& spec, std::string& target, const std::vector<std::string>& choices);
     /// `--numerics LEVEL`.
     void numerics(Numerics& target);

@@ -1,11 +1,10 @@
 #include "compiler/syntax/diagnostics.hpp"
 
 #include "compiler/syntax/limits.hpp"
+#include "support/suggest.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
-#include <cctype>
-#include <map>
 #include <tuple>
 
 namespace reweave::compiler {
@@ -48,29 +47,12 @@ Excerpt excerpt(Span span) {
             std::max<std::size_t>(characters(marked), 1)};
 }
 
-/// Edits between two names, ignoring case; two neighbours swapped are one edit.
-std::size_t distance(std::string_view a, std::string_view b) {
-    const auto same = [&](std::size_t i, std::size_t j) {
-        return std::tolower(static_cast<unsigned char>(a[i - 1])) == std::tolower(static_cast<unsigned char>(b[j - 1]));
-    };
-    const std::size_t width = b.size() + 1;
-    std::vector<std::size_t> table((a.size() + 1) * width);
-    for (std::size_t i = 0; i <= a.size(); ++i)
-        for (std::size_t j = 0; j <= b.size(); ++j) {
-            const std::size_t at = i * width + j;
-            if (i == 0 || j == 0) {
-                table[at] = i + j;
-                continue;
-            }
-            table[at] =
-                std::min({table[at - width] + 1, table[at - 1] + 1, table[at - width - 1] + (same(i, j) ? 0 : 1)});
-            if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j))
-                table[at] = std::min(table[at], table[at - 2 * width - 2] + 1);
-        }
-    return table.back();
-}
-
 } // namespace
+
+std::size_t Diagnostic::column() const {
+    const std::size_t start = span.source->line_start(span.begin);
+    return characters(span.source->text().substr(start, span.begin - start)) + 1;
+}
 
 void Diagnostics::error(Span span, std::string message, std::string hint) {
     ++error_count_;
@@ -81,11 +63,11 @@ void Diagnostics::warning(Span span, std::string message, std::string hint) {
     add({span, false, std::move(message), std::move(hint)});
 }
 
-void Diagnostics::add(Entry entry) {
+void Diagnostics::add(Diagnostic entry) {
     if (full_)
         return;
     // Each side of a law is checked twice.
-    for (const Entry& earlier : entries_)
+    for (const Diagnostic& earlier : entries_)
         if (earlier.span.source == entry.span.source && earlier.span.begin == entry.span.begin &&
             earlier.message == entry.message)
             return;
@@ -94,15 +76,12 @@ void Diagnostics::add(Entry entry) {
         entries_.push_back(std::move(entry));
 }
 
-std::string Diagnostics::render(const Entry& entry, bool colour) {
+std::string Diagnostics::render(const Diagnostic& entry, bool colour) {
     const auto paint = [&](std::string_view code, const std::string& text) {
         return colour ? cat("\x1b[", code, 'm', text, "\x1b[0m") : text;
     };
-    const Source& source = *entry.span.source;
-    const std::size_t start = source.line_start(entry.span.begin);
-    const std::size_t column = characters(source.text().substr(start, entry.span.begin - start)) + 1;
     const Excerpt shown = excerpt(entry.span);
-    std::string out = paint("1", cat(printable(entry.span.location()), ':', column, ": "));
+    std::string out = paint("1", cat(printable(entry.span.location()), ':', entry.column(), ": "));
     out += entry.is_error ? paint("1;31", "error: ") : paint("1;35", "warning: ");
     out += paint("1", printable(entry.message));
     out += cat("\n    ", shown.line, "\n    ", std::string(shown.indent, ' '));
@@ -112,28 +91,21 @@ std::string Diagnostics::render(const Entry& entry, bool colour) {
     return out;
 }
 
+std::vector<Diagnostic> Diagnostics::sorted() const {
+    std::vector<Diagnostic> ordered = entries_;
+    std::ranges::stable_sort(ordered, {},
+                             [](const Diagnostic& one) { return std::tie(one.span.source->path(), one.span.begin); });
+    return ordered;
+}
+
 std::string Diagnostics::render(bool colour) const {
-    std::map<std::tuple<std::string, std::size_t, std::size_t>, std::string> ordered;
-    for (const Entry& entry : entries_)
-        ordered[{entry.span.source->path(), entry.span.begin, ordered.size()}] = render(entry, colour);
-    const std::string out = join(ordered, "\n", [](const auto& item) { return item.second; });
+    const std::string out = join(sorted(), "\n", [&](const Diagnostic& entry) { return render(entry, colour); });
     return full_ ? cat(out, "\nnote: only the first ", limits::diagnostics, " are shown") : out;
 }
 
 std::string suggest(std::string_view name, const std::vector<std::string>& candidates, std::string fallback) {
-    constexpr std::size_t longest = 64;
-    std::size_t best = (name.size() + 1) / 3 + 1;
-    if (name.size() <= longest)
-        for (const std::string& candidate : candidates) {
-            if (candidate == name ||
-                std::max(name.size(), candidate.size()) - std::min(name.size(), candidate.size()) >= best)
-                continue;
-            if (const std::size_t edits = distance(name, candidate); edits < best) {
-                best = edits;
-                fallback = cat("did you mean ", quote(candidate), '?');
-            }
-        }
-    return fallback;
+    const std::optional<std::string> near = nearest_name(name, candidates);
+    return near ? cat("did you mean ", quote(*near), '?') : std::move(fallback);
 }
 
 std::string counted(std::size_t count, std::string_view noun) {

@@ -5,6 +5,15 @@
 
 namespace reweave::compiler {
 
+struct Diagnostic {
+    Span span;
+    bool is_error;
+    std::string message, hint;
+
+    /// Where it begins, from 1 and in characters.
+    [[nodiscard]] std::size_t column() const;
+};
+
 class Diagnostics {
   public:
     void error(Span span, std::string message, std::string hint = {});
@@ -14,19 +23,16 @@ class Diagnostics {
     [[nodiscard]] std::size_t error_count() const { return error_count_; }
     /// No more will be shown.
     [[nodiscard]] bool full() const { return full_; }
-    /// By file and place, with no final line break.
+    /// By file and place.
+    [[nodiscard]] std::vector<Diagnostic> sorted() const;
+    /// In that order, with no final line break.
     [[nodiscard]] std::string render(bool colour) const;
 
   private:
-    struct Entry {
-        Span span;
-        bool is_error;
-        std::string message, hint;
-    };
-    void add(Entry entry);
-    static std::string render(const Entry& entry, bool colour);
+    void add(Diagnostic entry);
+    static std::string render(const Diagnostic& entry, bool colour);
 
-    std::vector<Entry> entries_;
+    std::vector<Diagnostic> entries_;
     std::size_t error_count_ = 0;
     bool full_ = false;
 };

@@ -1,5 +1,6 @@
 #include "rewrite/settings.hpp"
 
+#include "support/suggest.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -96,7 +97,8 @@ void check_options(std::span<const matching::Compiled* const> sets, const Option
     for (const auto* names : {&options.only, &options.skip})
         for (const std::string& name : *names)
             if (!rules.contains(name))
-                fail("there is no rule or law named ", quote(name), "; 'reweave rules' lists the shipped ones");
+                fail("there is no rule or law named ", quote(name),
+                     or_did_you_mean(name, {rules.begin(), rules.end()}, "; 'reweave rules' lists the shipped ones"));
     for (const auto& [name, text] : options.parameters)
         if (!parameters.contains(name))
             fail("the rules have no parameter ", quote(name), parameters.empty() ? "" : "; they have ",

@@ -2,6 +2,7 @@
 
 #include "support/text.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -165,6 +166,12 @@ void AtomicFile::commit() {
     if (closed != 0 || (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0))
         fail_on("write", path_);
     temporary_.clear();
+}
+
+bool has_extension(std::string_view path, std::string_view extension) {
+    const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; };
+    return path.size() >= extension.size() &&
+           std::ranges::equal(path.substr(path.size() - extension.size()), extension, {}, lower);
 }
 
 void write_file(const std::string& path, std::string_view contents) {

@@ -42,6 +42,9 @@ class AtomicFile {
     std::size_t size_ = 0;
 };
 
+/// In either case. `extension` is lower case, with its dot.
+bool has_extension(std::string_view path, std::string_view extension);
+
 /// Writes through an `AtomicFile`.
 void write_file(const std::string& path, std::string_view contents);
 
