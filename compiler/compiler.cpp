@@ -1,5 +1,6 @@
 #include "compiler/compiler.hpp"
 
+#include "compiler/analysis.hpp"
 #include "compiler/automaton/build.hpp"
 #include "compiler/check/declarations.hpp"
 #include "compiler/check/recursion.hpp"
@@ -8,25 +9,25 @@
 
 namespace reweave::compiler {
 
+Analysis::Analysis(std::string_view text, const std::string& path) {
+    load(unit, text, path, diagnostics);
+    const std::vector<Symbol> symbols = declare_symbols(context, unit);
+    check_declarations(context, symbols, unit.files.front());
+    check_recursion(context);
+    if (diagnostics.error_count() == 0)
+        warn_of_rules(context);
+}
+
 Compilation compile_file(const std::string& path, const Options& options) {
     return compile_text(read_rule_file(path), path, options);
 }
 
 Compilation compile_text(std::string_view text, const std::string& path, const Options& options) {
-    Diagnostics diagnostics;
-    Unit unit;
-    load(unit, text, path, diagnostics);
-
-    Context context(diagnostics);
-    const std::vector<Symbol> symbols = declare_symbols(context, unit);
-    check_declarations(context, symbols, unit.files.front());
-    check_recursion(context);
-    if (diagnostics.error_count() > 0)
-        throw CompileError(diagnostics.render(options.colour));
-    warn_of_rules(context);
-
-    Compilation out{std::move(context.program), diagnostics.render(options.colour)};
-    for (const File& file : unit.files)
+    Analysis analysis(text, path);
+    if (analysis.diagnostics.error_count() > 0)
+        throw CompileError(analysis.diagnostics.render(options.colour));
+    Compilation out{std::move(analysis.context.program), analysis.diagnostics.render(options.colour)};
+    for (const File& file : analysis.unit.files)
         if (!file.shipped)
             out.files.push_back(file.source.path());
     return out;

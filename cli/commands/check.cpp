@@ -1,7 +1,9 @@
 #include "command.hpp"
 #include "compiler/compiler.hpp"
 #include "console.hpp"
+#include "json.hpp"
 #include "support/text.hpp"
+#include "tools/driver/findings.hpp"
 
 #include <set>
 
@@ -10,6 +12,7 @@ namespace {
 
 struct Arguments {
     std::vector<std::string> files;
+    bool json = false;
 };
 
 std::string tally(const std::set<std::string>& names, std::string_view noun) {
@@ -29,6 +32,11 @@ std::string summary(const core::Program& program) {
 }
 
 int run(const Arguments& arguments) {
+    if (arguments.json) {
+        const driver::Findings findings = driver::check_files(arguments.files);
+        print_json(to_json(findings));
+        return findings.ok() ? 0 : 1;
+    }
     int status = 0;
     for (const std::string& file : arguments.files) {
         try {
@@ -55,6 +63,7 @@ void define_check(Command& command) {
     command.describe("Report every error and warning in rule files", "Example:\n  reweave check my.rules");
     Arguments& arguments = command.runs(run);
     command.option({"FILE", "FILE.rules", "The rule files", true}, arguments.files);
+    command.flag("--json", arguments.json, "Print the diagnostics as JSON");
 }
 
 } // namespace reweave::cli

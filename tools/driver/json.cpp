@@ -1,5 +1,6 @@
 #include "tools/driver/json.hpp"
 
+#include "tools/driver/findings.hpp"
 #include "tools/driver/matches.hpp"
 #include "tools/driver/optimization.hpp"
 
@@ -62,6 +63,18 @@ Json to_json(const comparing::Comparison& comparison) {
     return {{"agrees", comparison.agrees()},
             {"outputs", std::move(outputs)},
             {"first_difference", comparison.first ? difference_json(*comparison.first) : Json()}};
+}
+
+Json to_json(const Findings& findings) {
+    Json diagnostics = Json::array();
+    for (const Finding& finding : findings.diagnostics)
+        diagnostics.push_back({{"file", finding.file},
+                               {"line", finding.line},
+                               {"column", finding.column},
+                               {"severity", finding.is_error ? "error" : "warning"},
+                               {"message", finding.message},
+                               {"hint", finding.hint}});
+    return {{"ok", findings.ok()}, {"diagnostics", std::move(diagnostics)}};
 }
 
 Json to_json(const Matches& matches) {

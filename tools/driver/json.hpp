@@ -9,6 +9,7 @@ struct Comparison;
 
 namespace reweave::driver {
 
+struct Findings;
 struct Matches;
 struct Optimization;
 
@@ -19,6 +20,7 @@ using Json = nlohmann::ordered_json;
 std::string json_text(const Json& json);
 
 Json to_json(const comparing::Comparison& comparison);
+Json to_json(const Findings& findings);
 /// Values appear by their names in the model.
 Json to_json(const Matches& matches);
 Json to_json(const Optimization& done);
