@@ -5,9 +5,10 @@ reweave_internal_target(reweave_tools QUICK)
 target_include_directories(reweave_tools PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(reweave_tools PUBLIC reweave_runtime reweave_compiler reweave_jit nlohmann_json::nlohmann_json)
 
-# The parts of the page are embedded when configuring, so that clang-tidy finds them before a build.
+# The parts of the pages are embedded when configuring, so that clang-tidy finds them before a build.
 set(definitions "")
-foreach(name graph.css page.css page.html page.js)
+file(GLOB assets CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/view/assets" view/assets/*)
+foreach(name IN LISTS assets)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "view/assets/${name}")
   file(READ "view/assets/${name}" text)
   string(MAKE_C_IDENTIFIER "${name}" identifier)
@@ -19,9 +20,10 @@ file(CONFIGURE OUTPUT generated/view_assets.hpp CONTENT [[
 namespace reweave::view::assets {
 @definitions@}
 ]] @ONLY)
-set_source_files_properties(view/render.cpp PROPERTIES INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
+set_source_files_properties(view/page.cpp view/render.cpp view/trace.cpp
+                            PROPERTIES INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
 
 # Remembered so that the command finds Graphviz with no environment activated.
-find_program(REWEAVE_DOT_PROGRAM dot DOC "Graphviz's dot, which lays out the pictures of `reweave view`")
+find_program(REWEAVE_DOT_PROGRAM dot DOC "Graphviz's dot, which lays out the SVG pictures of `reweave view`")
 set_source_files_properties(view/graphviz.cpp PROPERTIES
                             COMPILE_DEFINITIONS "REWEAVE_DOT_PROGRAM=\"${REWEAVE_DOT_PROGRAM}\"")

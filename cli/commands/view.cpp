@@ -11,7 +11,8 @@ namespace {
 
 struct Arguments {
     std::string model, output, against;
-    std::vector<std::string> rules, shapes, dims, parameters;
+    std::vector<std::string> rules, shapes, dims, parameters, around;
+    int depth = driver::ViewRequest().depth;
     Numerics numerics = Numerics::rounding;
     bool plan = false;
 };
@@ -30,7 +31,9 @@ int view(const Arguments& arguments) {
         .title = file_name(arguments.model),
         .shapes = {parse_sizes(arguments.shapes, arguments.dims)},
         .options = {.numerics = arguments.numerics, .parameters = parse_parameters(arguments.parameters)},
-        .plan = arguments.plan};
+        .plan = arguments.plan,
+        .around = arguments.around,
+        .depth = arguments.depth};
     for (const std::string& path : arguments.rules)
         request.rules.push_back(load_rules(path));
     if (!arguments.against.empty()) {
@@ -50,6 +53,7 @@ void define_view(Command& command) {
                      "Examples:\n"
                      "  reweave view model.onnx -o model.html\n"
                      "  reweave view model.onnx -r my.rules -o matches.html\n"
+                     "  reweave view model.onnx --around /layer.3/Softmax -o part.svg\n"
                      "  reweave view optimized.onnx --against model.onnx -o changes.html\n"
                      "  reweave view model.onnx --plan --dim batch=1 -o kernels.svg");
     command.option({"MODEL", "", "A .onnx, .onnxtxt or .textproto file", true}, arguments.model);
@@ -58,6 +62,9 @@ void define_view(Command& command) {
                    arguments.against);
     command.option({"-r,--rules", "RULES", "Mark the matches of a .rules or .rwa file"}, arguments.rules);
     command.flag("--plan", arguments.plan, "Draw the graph that `run` compiles, coloured by kernel");
+    command.option({"--around", "NODE", "Draw only what is near this node or value"}, arguments.around);
+    command.option({"--depth", "N", "How many edges above and below it count as near (default 4)"}, arguments.depth, 0,
+                   1'000'000);
     command.sizes(arguments.shapes, arguments.dims);
     command.option({"--param", "NAME=VALUE", "Set a rule file's param"}, arguments.parameters);
     command.numerics(arguments.numerics);

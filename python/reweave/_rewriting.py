@@ -136,7 +136,7 @@ def view(
     dim: Mapping[str, int] | None = None,
     param: Parameters | None = None,
 ) -> None:
-    """Draws `model` as a .html, .svg or .dot file. The first two need Graphviz's `dot` program."""
+    """Draws `model` as a .html, .svg or .dot file. SVG needs Graphviz's `dot` program."""
     named = model if isinstance(model, str | os.PathLike) else os.path.splitext(output)[0]
     _native.view(
         arguments.load(model),

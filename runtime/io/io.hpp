@@ -23,6 +23,9 @@ std::string print_text(const ir::Model& model);
 /// Throws `Error` if a file that the weights are mapped from has been overwritten since loading.
 void require_intact(const ir::Model& model);
 
+/// An entry of the node's `metadata_props`; empty if there is none.
+std::string node_metadata(const ir::Node& node, std::string_view key);
+
 using NamedSizes = std::map<std::string, std::int64_t, std::less<>>;
 /// Makes the declared type of each output say the size wherever it says one of these names.
 void declare_sizes(ir::Graph& graph, const NamedSizes& sizes);

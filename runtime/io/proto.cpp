@@ -1,5 +1,6 @@
 #include "io/proto.hpp"
 
+#include "io/io.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -330,6 +331,15 @@ bool write_type(const ir::Facts& facts, onnx::TypeProto& type, const DimWriter& 
             dim.set_dim_param(name);
     }
     return true;
+}
+
+std::string node_metadata(const ir::Node& node, std::string_view key) {
+    onnx::NodeProto rest;
+    from_extra(node.extra, rest);
+    for (const onnx::StringStringEntryProto& entry : rest.metadata_props())
+        if (entry.key() == key)
+            return entry.value();
+    return {};
 }
 
 void note_data_file(onnx::ModelProto& extra, const std::string& model_path, const std::string& data_path) {

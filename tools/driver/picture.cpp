@@ -1,11 +1,14 @@
 #include "tools/driver/picture.hpp"
 
 #include "fusion/summary.hpp"
+#include "graph/locate.hpp"
 #include "rewrite/find.hpp"
 #include "rewrite/settings.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 #include "tools/view/render.hpp"
+
+#include <algorithm>
 
 namespace reweave::driver {
 namespace {
@@ -48,6 +51,17 @@ void mark_kernels(view::Scene& scene, const ir::Graph& graph, const std::vector<
         scene.legend.push_back({cat(deferred, " with plans of their own, which are not shown")});
 }
 
+/// For a constant, the boxes that read it.
+void add_centres(const view::Scene& scene, ir::Graph& graph, const std::string& name,
+                 std::vector<view::BoxId>& centres) {
+    const auto [part, id] = ir::locate(graph, name);
+    const ir::Value& value = (*part)[id];
+    if (const auto maker = scene.box_of_value.find(&value); maker != scene.box_of_value.end())
+        return centres.push_back(maker->second);
+    for (const ir::Use use : value.uses)
+        centres.push_back(scene.box_of_node.at({part, use.node}));
+}
+
 } // namespace
 
 void require_picture_path(const std::string& path) {
@@ -78,10 +92,17 @@ std::string write_picture(ir::Model model, ViewRequest request, const std::strin
         mark_matches(scene, found);
     if (request.against)
         view::mark_differences(scene, view::make_scene(request.against->graph, ""));
-    write_file(path, view::render(scene, *view::format_of(path)));
-
     const std::size_t nodes = total_nodes(model.graph);
     std::string summary = cat(nodes, nodes == 1 ? " node" : " nodes");
+    if (!request.around.empty()) {
+        std::vector<view::BoxId> centres;
+        for (const std::string& name : request.around)
+            add_centres(scene, model.graph, name, centres);
+        view::keep_around(scene, centres, request.depth);
+        summary = cat(std::ranges::count(scene.boxes, view::Box::Kind::node, &view::Box::kind), " of ", summary);
+    }
+    write_file(path, view::render(scene, *view::format_of(path)));
+
     for (const view::Legend& key : scene.legend)
         summary += ", " + key.text;
     return summary;

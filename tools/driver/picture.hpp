@@ -17,6 +17,8 @@ struct ViewRequest {
     Options options;
     std::optional<ir::Model> against;
     bool plan = false;
+    std::vector<std::string> around = {};
+    int depth = 4;
 };
 
 /// Throws `Error` unless the extension names a format.

@@ -66,7 +66,7 @@ pid_t start(std::string program, const std::array<int, 3>& streams) {
     ::posix_spawn_file_actions_destroy(&actions);
     if (error != 0)
         fail("cannot run Graphviz's ", quote(program), ": ", std::strerror(error),
-             "; install Graphviz, or set REWEAVE_DOT to its dot program, or write a .dot file");
+             "; install Graphviz, or set REWEAVE_DOT to its dot program, or write a .html or .dot file");
     return child;
 }
 
@@ -78,7 +78,7 @@ void await(pid_t child) {
             ::kill(child, SIGKILL);
             ::waitpid(child, &status, 0);
             fail("Graphviz found no layout in ", time_limit_seconds,
-                 " s; cut out a part with `reweave edit --inputs --outputs`");
+                 " s; write a .html file, or draw a part with --around NODE");
         }
         ::usleep(5000);
     }

@@ -14,18 +14,10 @@
 namespace reweave::view {
 namespace {
 
-constexpr std::size_t most_boxes = 20000, band_boxes = 200, crossings_per_band = 1000;
-constexpr double longest_curve = 1500, margin = 16, band_gap = 24, cell_width = 6.7, title_cell_width = 7.9;
+constexpr std::size_t band_boxes = 200, crossings_per_band = 1000;
+constexpr double longest_curve = 1500, margin = 16, band_gap = 24;
 
 using Numbers = std::vector<std::size_t>;
-
-Point size_of(const Box& box) {
-    const std::vector<std::string> lines = label(box);
-    double width = 48;
-    for (std::size_t i = 0; i < lines.size(); ++i)
-        width = std::max(width, static_cast<double>(text_width(lines[i])) * (i == 0 ? title_cell_width : cell_width));
-    return {width + 3 * box_padding, static_cast<double>(lines.size()) * line_height + 2 * box_padding};
-}
 
 /// An estimate of Graphviz's ranks. Edges are sorted by their heads, and all point to later boxes.
 Numbers ranks(std::size_t boxes, const std::vector<Edge>& edges) {
@@ -81,11 +73,12 @@ std::vector<Point> direct_curve(const Frame& from, const Frame& to) {
 
 class Bands {
   public:
-    explicit Bands(const Scene& scene) : edges_(edges_of(scene)), rank_(ranks(scene.boxes.size(), edges_)) {
+    Bands(std::span<const Point> sizes, std::vector<Edge> edges)
+        : edges_(std::move(edges)), rank_(ranks(sizes.size(), edges_)) {
         const Numbers band_of_rank = cut_into_bands(rank_, edges_);
         bands_.resize(band_of_rank.back() + 1);
-        for (BoxId id = 0; id < scene.boxes.size(); ++id) {
-            const Point size = size_of(scene.boxes[id]);
+        for (BoxId id = 0; id < sizes.size(); ++id) {
+            const Point size = sizes[id];
             layout_.frames.push_back({{}, size});
             Band& band = bands_[band_of_.emplace_back(band_of_rank[rank_[id]])];
             band.source += cat(id, " [width=", fixed_text(size.x / pixels_per_inch, 3),
@@ -202,11 +195,8 @@ std::string layout_attributes(std::size_t boxes) {
                boxes > 3 * band_boxes ? ", nslimit=0.1, nslimit1=1, mclimit=0.1, splines=line" : "");
 }
 
-Layout lay_out(const Scene& scene) {
-    if (scene.boxes.size() > most_boxes)
-        fail("the picture would have ", scene.boxes.size(), " boxes, and the limit is ", most_boxes,
-             "; cut out a part with `reweave edit --inputs --outputs`, or write a .dot file");
-    return scene.boxes.empty() ? Layout{{2 * margin, 2 * margin}} : Bands(scene).run();
+Layout lay_out(std::span<const Point> sizes, std::vector<Edge> edges) {
+    return sizes.empty() ? Layout{{2 * margin, 2 * margin}} : Bands(sizes, std::move(edges)).run();
 }
 
 } // namespace reweave::view

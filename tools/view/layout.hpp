@@ -1,4 +1,4 @@
-// Where the boxes and edges go. Graphviz sees only numbered rectangles, never a model's text.
+// Where the boxes and edges of an SVG go. Graphviz sees only numbered rectangles, never a model's text.
 #pragma once
 
 #include "tools/view/graphviz.hpp"
@@ -25,10 +25,8 @@ struct Layout {
     std::vector<Route> routes;
 };
 
-constexpr double line_height = 15, box_padding = 7;
-
-/// Throws `Error` if the scene is too large to draw.
-Layout lay_out(const Scene& scene);
+/// `sizes` are by box, and `edges` as `edges_of` gives them.
+Layout lay_out(std::span<const Point> sizes, std::vector<Edge> edges);
 /// Graph attributes that keep Graphviz quick on so many boxes.
 std::string layout_attributes(std::size_t boxes);
 

@@ -9,7 +9,7 @@ enum class Format : std::uint8_t { html, svg, dot };
 
 /// By the path's extension.
 std::optional<Format> format_of(std::string_view path);
-/// HTML and SVG need Graphviz, and refer to no other file.
+/// SVG needs Graphviz. No result refers to another file. Throws `Error` if the scene is too large to draw.
 std::string render(const Scene& scene, Format format);
 
 } // namespace reweave::view

@@ -1,6 +1,7 @@
 #include "tools/view/scene.hpp"
 
 #include "graph/names.hpp"
+#include "io/io.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -9,28 +10,66 @@
 namespace reweave::view {
 namespace {
 
-constexpr std::size_t widest_line = 34;
+using Path = std::vector<std::string>;
+
+Path split(std::string_view text, std::string_view separator) {
+    Path parts;
+    for (std::size_t at = 0; at <= text.size();) {
+        const std::size_t end = std::min(text.find(separator, at), text.size());
+        if (end > at)
+            parts.emplace_back(text.substr(at, end - at));
+        at = end + separator.size();
+    }
+    return parts;
+}
+
+/// From a name such as "/encoder/layer.0/MatMul", or from the list that PyTorch's newer exporter stores:
+/// "['', 'encoder', 'encoder.layer.0', 'matmul']". The last part is the node's own.
+Path name_scopes(const ir::Graph& graph, const ir::Node& node) {
+    constexpr std::size_t deepest = 24;
+    const std::string list = node.extra ? io::node_metadata(node, "pkg.torch.onnx.name_scopes") : "";
+    Path path = list.size() > 4 ? split(std::string_view(list).substr(2, list.size() - 4), "', '")
+                : !node.name.empty() || node.outputs.empty() ? split(node.name, "/")
+                                                             : split(graph[node.outputs[0]].name, "/");
+    path.resize(std::min(path.empty() ? 0 : path.size() - 1, deepest));
+    return path;
+}
 
 /// Adds the boxes of one graph, each after those that it reads. The loader bounds the depth of bodies.
 class GraphBoxes {
   public:
-    GraphBoxes(Scene& scene, const ir::Graph& graph, std::string scope, std::span<const Operand> captures)
-        : scene_(scene), graph_(graph), scope_(std::move(scope)) {
+    GraphBoxes(Scene& scene, const ir::Graph& graph, std::string scope = {}, Path path = {})
+        : scene_(scene), graph_(graph), scope_(std::move(scope)), path_(std::move(path)) {}
+
+    void add_all(std::span<const Operand> captures = {}) {
         for (std::size_t i = 0; i < captures.size(); ++i)
-            captures_.emplace(graph.captures()[i], captures[i]);
-        for (const ir::ValueId input : graph.inputs())
-            if (!graph[input].fallback) // many exporters list every weight as an input
-                scene.box_of_value[&graph[input]] = add(Box::Kind::input, "input", input);
-        for (const ir::NodeId id : graph.order())
-            add_node(id);
+            captures_.emplace(graph_.captures()[i], captures[i]);
+        for (const ir::ValueId input : graph_.inputs())
+            if (!graph_[input].fallback) // many exporters list every weight as an input
+                scene_.box_of_value[&graph_[input]] = add(Box::Kind::input, "input", input);
+        for (const ir::NodeId id : graph_.order())
+            add_node(id, true);
     }
 
-    void add_outputs() {
-        for (const ir::Graph::Output& output : graph_.outputs()) {
-            Box& box = scene_.boxes[add(Box::Kind::output, "output", output.value)];
-            box.name = output.name;
-            box.operands = {operand(output.value)};
-        }
+    /// With context for what it reads, and without its bodies.
+    void add_alone(ir::NodeId id) {
+        for (const ir::ValueId value : graph_[id].operands)
+            add_context(value);
+        add_node(id, false);
+    }
+
+    void add_context(ir::ValueId id) {
+        if (!id || graph_[id].facts.constant || graph_[id].fallback || scene_.box_of_value.contains(&graph_[id]))
+            return;
+        const ir::Node* producer = graph_.producer(id);
+        scene_.box_of_value[&graph_[id]] =
+            add(Box::Kind::context, producer != nullptr ? to_string(producer->op) : "input", id);
+    }
+
+    void add_output(std::string title, ir::ValueId value, std::string name) {
+        Box& box = scene_.boxes[add(Box::Kind::output, std::move(title), value)];
+        box.name = std::move(name);
+        box.operands = {operand(value)};
     }
 
   private:
@@ -38,8 +77,8 @@ class GraphBoxes {
         if (!id)
             return {};
         const ir::Value& value = graph_[id];
-        if (value.kind == ir::Value::Kind::capture)
-            return captures_.at(id);
+        if (const auto at = captures_.find(id); at != captures_.end())
+            return at->second;
         if (const auto at = scene_.box_of_value.find(&value); at != scene_.box_of_value.end())
             return {public_name(graph_, id), &value, at->second, {}};
         return {value.name, &value, {}, value.fallback ? value.fallback : value.facts.constant};
@@ -51,19 +90,25 @@ class GraphBoxes {
                                 .name = value ? public_name(graph_, value) : "",
                                 .type = value ? to_string(graph_[value].facts) : "",
                                 .scope = scope_,
-                                .graph = &graph_});
+                                .path = path_,
+                                .graph = &graph_,
+                                .value = value});
         return scene_.boxes.size() - 1;
     }
 
-    void add_node(ir::NodeId id) {
+    void add_node(ir::NodeId id, bool with_bodies) {
         const ir::Node& node = graph_[id];
         std::vector<Operand> operands, results;
         operands.reserve(node.operands.size());
         for (const ir::ValueId value : node.operands)
             operands.push_back(operand(value));
-        for (const ir::Body& body : node.bodies) {
-            const GraphBoxes inner(scene_, body.graph, cat(body.attribute, " of ", describe(graph_, id)),
-                                   std::span(operands).last(node.capture_count));
+        Path path = path_;
+        std::ranges::move(name_scopes(graph_, node), std::back_inserter(path));
+        for (const ir::Body& body : std::span(node.bodies).first(with_bodies ? node.bodies.size() : 0)) {
+            Path inside = path;
+            inside.push_back(cat(body.attribute, " of ", describe(graph_, id)));
+            GraphBoxes inner(scene_, body.graph, inside.back(), inside);
+            inner.add_all(std::span(operands).last(node.capture_count));
             for (const ir::Graph::Output& output : body.graph.outputs())
                 results.push_back(inner.operand(output.value));
         }
@@ -73,6 +118,7 @@ class GraphBoxes {
         const BoxId box =
             add(Box::Kind::node, to_string(node.op), node.outputs.empty() ? ir::ValueId{} : node.outputs[0]);
         scene_.boxes[box].node = id;
+        scene_.boxes[box].path = std::move(path);
         scene_.boxes[box].operands = std::move(operands);
         scene_.box_of_node[{&graph_, id}] = box;
         for (const ir::ValueId output : node.outputs)
@@ -82,6 +128,7 @@ class GraphBoxes {
     Scene& scene_;
     const ir::Graph& graph_;
     std::string scope_;
+    Path path_;
     std::map<ir::ValueId, Operand> captures_;
 };
 
@@ -90,23 +137,36 @@ void add_tag(Box& box, const std::string& tag) {
         box.tags.push_back(tag);
 }
 
-/// Exporters' names differ at the end, and operators and types at the start.
-std::string shorten(std::string_view raw, bool keep_end) {
-    std::string text = printable(raw);
-    std::vector<std::size_t> starts;
-    for (std::size_t at = 0; at < text.size(); at += utf8_length(std::string_view(text).substr(at)))
-        starts.push_back(at);
-    if (starts.size() <= widest_line)
-        return text;
-    return keep_end ? "…" + text.substr(starts[starts.size() - widest_line + 1])
-                    : text.substr(0, starts[widest_line - 1]) + "…";
-}
-
 } // namespace
 
 Scene make_scene(const ir::Graph& graph, std::string title) {
     Scene scene{.title = std::move(title)};
-    GraphBoxes(scene, graph, "", {}).add_outputs();
+    GraphBoxes boxes(scene, graph);
+    boxes.add_all();
+    for (const ir::Graph::Output& output : graph.outputs())
+        boxes.add_output("output", output.value, output.name);
+    return scene;
+}
+
+Scene make_excerpt(const ir::Graph& graph, std::span<const std::pair<ir::ValueId, std::string>> outputs,
+                   const std::function<bool(ir::NodeId)>& is_inside, std::size_t most) {
+    Scene scene;
+    GraphBoxes boxes(scene, graph);
+    std::set<ir::NodeId> seen;
+    // Depth first, so that a node follows those that it reads. It recurses at most `most` deep.
+    const auto visit = [&](const auto& self, ir::ValueId value) -> void {
+        const ir::NodeId id = value ? graph[value].producer : ir::NodeId{};
+        if (!id || !is_inside(id) || seen.size() == most || !seen.insert(id).second)
+            return;
+        for (const ir::ValueId operand : graph[id].operands)
+            self(self, operand);
+        boxes.add_alone(id);
+    };
+    for (const auto& [value, name] : outputs.first(std::min(outputs.size(), most))) {
+        visit(visit, value);
+        boxes.add_context(value);
+        boxes.add_output("result", value, name);
+    }
     return scene;
 }
 
@@ -142,32 +202,6 @@ void mark_kernel(Scene& scene, std::size_t number, const std::string& descriptio
         add_tag(box, cat("kernel ", number));
         box.notes.push_back(cat("kernel ", number, ": ", description));
     }
-}
-
-std::vector<std::string> label(const Box& box) {
-    std::vector<std::string> lines{shorten(box.title, false), shorten(box.name, true), shorten(box.type, false)};
-    if (!box.tags.empty())
-        lines.push_back(shorten(join(box.tags), false));
-    return lines;
-}
-
-std::string printable(std::string_view text) {
-    std::string out = quote(text);
-    out = out.substr(1, out.size() - 2);
-    // Valid UTF-8, but not allowed in XML.
-    for (const std::string_view forbidden : {"\xEF\xBF\xBE", "\xEF\xBF\xBF"})
-        for (std::size_t at = out.find(forbidden); at != std::string::npos; at = out.find(forbidden, at))
-            out.replace(at, forbidden.size(), "\xEF\xBF\xBD");
-    return out;
-}
-
-std::size_t text_width(std::string_view text) {
-    std::size_t width = 0;
-    for (const char c : text) {
-        const auto byte = static_cast<unsigned char>(c);
-        width += byte >= 0xE3 ? 2 : (byte & 0xC0U) != 0x80; // from U+3000 on, most characters are wide
-    }
-    return width;
 }
 
 } // namespace reweave::view

@@ -23,15 +23,20 @@ struct Operand {
 enum class Change : std::uint8_t { none, added, changed, removed };
 
 struct Box {
-    enum class Kind : std::uint8_t { input, node, output };
+    /// `context` stands for what makes a value that is read, where only a part of the graph is drawn.
+    enum class Kind : std::uint8_t { input, node, output, context };
 
     Kind kind = Kind::node;
     /// The operator, and the name and type of the first result. Raw text from the model.
     std::string title, name, type;
     /// "then_branch of If node 'a'"; empty in the main graph.
     std::string scope;
+    /// The exporter's name scopes and the bodies that it is in, outermost first.
+    std::vector<std::string> path;
     const ir::Graph* graph = nullptr;
     ir::NodeId node;
+    /// The one that `name` and `type` describe.
+    ir::ValueId value;
     /// The inputs, then the outputs of its bodies.
     std::vector<Operand> operands;
 
@@ -39,6 +44,8 @@ struct Box {
     std::vector<std::string> tags, notes;
     Change change = Change::none;
     bool matched = false;
+    /// Named by `--around`.
+    bool is_centre = false;
     std::optional<std::size_t> kernel;
 };
 
@@ -62,6 +69,13 @@ struct Edge {
 };
 
 Scene make_scene(const ir::Graph& graph, std::string title);
+/// Only the nodes that `is_inside` and that `outputs` are computed from, the nearest `most` of them.
+/// Each output gets the name beside it. The time does not depend on the rest of the graph.
+Scene make_excerpt(const ir::Graph& graph, std::span<const std::pair<ir::ValueId, std::string>> outputs,
+                   const std::function<bool(ir::NodeId)>& is_inside, std::size_t most);
+/// Drops all but the boxes up to `depth` edges above or below the `centres`, and what those read.
+/// The scene's maps are then empty.
+void keep_around(Scene& scene, std::span<const BoxId> centres, std::size_t depth);
 /// One for each pair of boxes that a value joins.
 std::vector<Edge> edges_of(const Scene& scene);
 
@@ -73,12 +87,5 @@ void mark_kernel(Scene& scene, std::size_t number, const std::string& descriptio
                  std::span<const ir::NodeId> nodes);
 /// Marks what is new or changed since `other`, and adds a box for each that only `other` has.
 void mark_differences(Scene& scene, const Scene& other);
-
-/// The lines of text in a box, shortened, with control characters and invalid UTF-8 spelled out.
-std::vector<std::string> label(const Box& box);
-/// `text` with those spelled out.
-std::string printable(std::string_view text);
-/// In cells of a fixed-width font.
-std::size_t text_width(std::string_view text);
 
 } // namespace reweave::view

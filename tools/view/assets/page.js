@@ -1,14 +1,14 @@
-// Pan, zoom, search and the panel. Text from the model reaches the page only through `textContent`.
-"use strict";
+// Pan, zoom, folds, search and the panel. Text from the model reaches the page only through `textContent`.
 const byId = (id) => document.getElementById(id);
 const scene = JSON.parse(byId("data").textContent);
 const [canvas, world, panel, search] = ["canvas", "world", "panel", "search"].map(byId);
-const shapes = scene.boxes.map((_, id) => byId(`b${id}`));
-const edges = scene.boxes.map(() => []);
-for (const edge of world.querySelectorAll(".edge")) {
-  edges[edge.dataset.from].push(edge);
-  edges[edge.dataset.to].push(edge);
-}
+const picture = new Picture(scene.items, world);
+const boxes = scene.items.filter((item) => item.sources);
+const folds = scene.items.filter((item) => item.title !== undefined);
+for (const box of boxes) box.readers = [];
+for (const box of boxes) for (const source of box.sources) boxes[source].readers.push(box);
+let selected = null;
+let hits = [];
 
 // The camera: a point p of the graph appears at p * scale + (x, y).
 const camera = { x: 0, y: 0, scale: 1 };
@@ -25,7 +25,7 @@ function pan(dx, dy) {
 }
 
 const freeWidth = () => canvas.clientWidth - panel.offsetWidth;
-const fittingScale = () => Math.min(freeWidth() / scene.width, canvas.clientHeight / scene.height, 1);
+const fittingScale = () => Math.min(freeWidth() / picture.width, canvas.clientHeight / picture.height, 1);
 
 function look(x, y, scale) {
   Object.assign(camera, { x: freeWidth() / 2 - x * scale, y: canvas.clientHeight / 2 - y * scale, scale });
@@ -39,7 +39,44 @@ function zoom(factor, x = freeWidth() / 2, y = canvas.clientHeight / 2) {
   pan((x - camera.x) * (1 - ratio), (y - camera.y) * (1 - ratio));
 }
 
-const fit = () => look(scene.width / 2, scene.height / 2, fittingScale());
+const fit = () => look(picture.width / 2, picture.height / 2, fittingScale());
+
+// A mark on a box that is folded away goes on its fold.
+function highlight() {
+  for (const element of world.querySelectorAll(".selected, .hit")) element.classList.remove("selected", "hit");
+  for (const id of hits) picture.shown(boxes[id]).shape.classList.add("hit");
+  if (selected === null) return;
+  const { id, shape } = picture.shown(boxes[selected]);
+  for (const element of [shape, ...world.querySelectorAll(`[data-from="${id}"], [data-to="${id}"]`)]) element.classList.add("selected");
+}
+
+// Folds. One that opens keeps the middle of its top where it was, and one that closes keeps its title there.
+function toggle(fold) {
+  const before = fold.place;
+  fold.closed = !fold.closed;
+  picture.draw();
+  highlight();
+  const shift = (place) => place.x + (fold.closed ? 0 : place.width / 2);
+  pan((shift(before) - shift(fold.place)) * camera.scale, (before.y - fold.place.y) * camera.scale);
+}
+
+// A graph too large to read as a whole opens at its top.
+function start() {
+  picture.draw();
+  highlight();
+  if (fittingScale() > 0.5) return fit();
+  const scale = Math.min(Math.max(freeWidth() / picture.width, 0.7), 1);
+  const top = scene.items.filter((item) => item.place && !item.level).reduce((a, b) => (b.place.y < a.place.y ? b : a));
+  const x = picture.width * scale <= freeWidth() + 1 ? picture.width / 2 : top.place.x + top.place.width / 2;
+  look(x, canvas.clientHeight / 2 / scale, scale);
+}
+
+// A fold that holds nearly everything stays open, or there would be nothing to see.
+function foldAll(closed) {
+  const size = (item) => item.items?.reduce((sum, id) => sum + size(scene.items[id]), 0) ?? 1;
+  for (const fold of folds) fold.closed = closed && size(fold) < 0.7 * boxes.length;
+  start();
+}
 
 // The panel.
 function add(parent, tag, text = "") {
@@ -54,44 +91,47 @@ function addRows(heading, rows) {
   const list = add(panel, "dl");
   for (const [name, text, link] of rows) {
     if (link === undefined) add(list, "dt", name || "(no name)");
-    else add(add(list, "dt"), "button", name || scene.boxes[link].op).onclick = () => goTo(link);
+    else add(add(list, "dt"), "button", name || boxes[link].op).onclick = () => goTo(link);
     add(list, "dd", text);
   }
 }
 
 function select(id) {
-  for (const element of world.querySelectorAll(".selected")) element.classList.remove("selected");
+  selected = id;
+  highlight();
   panel.replaceChildren();
   panel.hidden = id === null;
   if (id === null) return;
-  for (const element of [shapes[id], ...edges[id]]) element.classList.add("selected");
-  const box = scene.boxes[id];
+  const box = boxes[id];
   add(panel, "h2", box.op);
   for (const line of [box.node, box.scope && `in ${box.scope}`, ...box.notes]) if (line) add(panel, "p", line);
-  const readers = edges[id].map((edge) => Number(edge.dataset.to)).filter((to) => to !== id);
   addRows("Attributes", box.attributes);
   addRows("Inputs", box.inputs);
   addRows("Outputs", box.outputs);
-  addRows("Read by", readers.map((to) => [scene.boxes[to].op, scene.boxes[to].name, to]));
+  addRows("Read by", box.readers.map((reader) => [reader.op, reader.name, reader.id]));
 }
 
 function goTo(id) {
+  if (!boxes[id].place) {
+    for (let fold = boxes[id].parent; fold; fold = fold.parent) fold.closed = false;
+    picture.draw();
+  }
   select(id);
-  look(scene.boxes[id].x, scene.boxes[id].y, camera.scale < 0.6 ? 1 : camera.scale);
+  const { x, y, width, height } = boxes[id].place;
+  look(x + width / 2, y + height / 2, camera.scale < 0.6 ? 1 : camera.scale);
 }
 
 // Search. "tag:NAME" finds exactly the boxes with that mark; otherwise whole names come first.
-const words = scene.boxes.map((box) => {
+const words = boxes.map((box) => {
   const constants = box.inputs.filter((row) => row[2] === undefined);
   const names = [...box.outputs, ...constants].map((row) => row[0]);
   return [box.op, box.node, ...names, ...box.tags].map((word) => word.toLowerCase());
 });
-let hits = [];
 let place = 0;
 
 function matching(text) {
-  const ids = [...scene.boxes.keys()];
-  if (text.startsWith("tag:")) return ids.filter((id) => scene.boxes[id].tags.includes(text.slice(4)));
+  const ids = [...boxes.keys()];
+  if (text.startsWith("tag:")) return ids.filter((id) => boxes[id].tags.includes(text.slice(4)));
   const query = text.trim().toLowerCase();
   const found = ids.filter((id) => query && words[id].some((word) => word.includes(query)));
   return found.sort((a, b) => words[b].includes(query) - words[a].includes(query));
@@ -108,9 +148,8 @@ function step(by) {
 }
 
 function find() {
-  for (const id of hits) shapes[id].classList.remove("hit");
   hits = matching(search.value);
-  for (const id of hits) shapes[id].classList.add("hit");
+  highlight();
   place = 0;
   step(0);
 }
@@ -139,7 +178,8 @@ function local(event) {
 canvas.onpointerdown = (event) => {
   if (event.button !== 0) return;
   pointers.set(event.pointerId, local(event));
-  press = { box: event.target.closest(".box"), travel: 0 };
+  const shape = event.target.closest(".box, .fold, .frame-title");
+  press = { item: shape && scene.items[shape.dataset.item ?? shape.id.slice(1)], travel: 0 };
   canvas.setPointerCapture(event.pointerId);
 };
 canvas.onpointermove = (event) => {
@@ -154,7 +194,9 @@ canvas.onpointermove = (event) => {
   zoom(span(x, y) / span(x0, y0), ...other);
 };
 canvas.onpointerup = (event) => {
-  if (pointers.delete(event.pointerId) && press.travel < 5) select(press.box ? Number(press.box.id.slice(1)) : null);
+  if (!pointers.delete(event.pointerId) || press.travel >= 5) return;
+  if (press.item?.items) toggle(press.item);
+  else select(press.item?.id ?? null);
 };
 canvas.onpointercancel = (event) => pointers.delete(event.pointerId);
 canvas.addEventListener("wheel", (event) => {
@@ -170,6 +212,8 @@ const keys = {
   "=": () => zoom(1.4),
   "-": () => zoom(1 / 1.4),
   0: fit,
+  "[": () => foldAll(true),
+  "]": () => foldAll(false),
   ArrowLeft: () => pan(120, 0),
   ArrowRight: () => pan(-120, 0),
   ArrowUp: () => pan(0, 120),
@@ -181,6 +225,9 @@ const keys = {
 byId("zoom-in").onclick = keys["+"];
 byId("zoom-out").onclick = keys["-"];
 byId("fit").onclick = fit;
+byId("fold").onclick = keys["["];
+byId("unfold").onclick = keys["]"];
+byId("fold").hidden = byId("unfold").hidden = folds.length === 0;
 document.onkeydown = (event) => {
   if (event.target === search) {
     if (event.key === "Enter") step(event.shiftKey ? -1 : 1);
@@ -194,6 +241,6 @@ document.onkeydown = (event) => {
   }
 };
 
-// A graph too large to read as a whole opens at its first input.
-if (fittingScale() > 0.5) fit();
-else look(scene.boxes[0].x, scene.boxes[0].y + canvas.clientHeight / 2 - 60, 1);
+start();
+const centre = world.querySelector(".centre");
+if (centre && fittingScale() <= 0.5) goTo(Number(centre.id.slice(1)));
