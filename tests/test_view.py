@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import onnx
 import pytest
 from browser import PROGRAM, Browser
-from harness import attempt, refusal, report, reweave
+from harness import ROOT, attempt, refusal, report, reweave
 
 SVG = "{http://www.w3.org/2000/svg}"
 HEADER = '<ir_version: 10, opset_import: ["" : 18]>\n'
@@ -41,7 +41,24 @@ def boxes(model, *flags):
 
 
 def tags(model, *flags):
-    return {(lines[0], lines[1]): lines[3] for lines in boxes(model, *flags) if len(lines) > 3}
+    groups = ElementTree.parse(view(model, ".svg", *flags)).iterfind(f"{SVG}g/{SVG}g")
+    marked = [list(group.iter(SVG + "text")) for group in groups]
+    return {(lines[0].text, lines[1].text): lines[-1].text for lines in marked if lines[-1].get("class") == "tags"}
+
+
+def shown(browser, selector):
+    """The first line of each such box or fold that is not folded away."""
+    shapes = f"[...document.querySelectorAll('{selector}[display=inline]')]"
+    return browser.evaluate(f"{shapes}.map(shape => shape.querySelector('text').textContent)")
+
+
+def layers(path, count, scoped):
+    """`count` equal layers, which all read one mask."""
+    layer = ["q{0} = Neg(v{0})", "k{0} = Exp(v{0})", "p{0} = Mul(q{0}, k{0})", "m{0} = Add(p{0}, mask)"]
+    layer += ["s{0} = Tanh(m{0})", "v{1} = Add(s{0}, v{0})"]
+    named = [f'["/layer.{{0}}/n{place}"] {node}' if scoped else node for place, node in enumerate(layer)]
+    nodes = "\n".join(node.format(i, i + 1) for i in range(count) for node in named)
+    return write(path, f"g (float[4] v0, float[4] mask) => (float[4] v{count}) {{ {nodes} }}")
 
 
 @pytest.fixture
@@ -71,8 +88,30 @@ def browser(tmp_path_factory):
 def test_a_box_for_each_node_and_none_for_constants(small):
     drawn = boxes(small)
     assert [lines[0] for lines in drawn] == ["input", "Conv", "Relu", "Neg", "Softmax", "Relu", "output"]
-    assert drawn[1] == ["Conv", "c", "f32[1, 1, 8, 8]"]
+    assert drawn[1] == ["Conv", "c", "f32[1, 1, 8, 8]", "W: f32[1, 1, 1, 1] = [2.5]"]
     assert view(small, ".html").read_bytes() == view(small, ".html").read_bytes()
+
+
+def test_sizes_are_whole_and_scalars_show(tmp_path):
+    graph = """g (float[batch_size, num_attention_heads, total_sequence_length, ?, 1536] x) => (float y)
+        <float k = {0.125}> { y = Mul(x, k) }"""
+    lines = boxes(write(tmp_path / "m.onnxtxt", graph.replace("float y", "float[?, ?, ?, ?, ?] y")))[1]
+    assert " ".join(lines[2:-1]) == "f32[batch_size, num_attention_heads, total_sequence_length, ?a, 1536]"
+    assert lines[-1] == "B = 0.125"
+
+
+def test_around_a_node_a_value_or_a_constant(small):
+    def near(*flags):
+        return [lines[1] for lines in boxes(small, "--depth", "1", *flags)]
+
+    assert near("--around", "n") == ["c", "r", "n", "s"]  # `c` only as what `r` reads
+    assert near("--around", "stem") == near("--around", "w") == ["x", "c", "r"]
+    assert tags(small, "--around", "stem", "--depth", "1") == {("Relu", "r"): "1 reader not drawn"}
+    assert "did you mean 'stem'?" in refusal("view", small, "-o", small.with_suffix(".svg"), "--around", "stme")
+
+
+def test_extensions_in_either_case(small):
+    assert view(small, ".SVG").read_bytes() == view(small, ".svg").read_bytes()
 
 
 def test_exactly_the_matched_nodes_are_marked(small, tmp_path):
@@ -116,11 +155,12 @@ def test_names_stay_text_in_svg_and_dot(odd_names):
     assert set(SHOWN) <= {line.text for line in ElementTree.fromstring(drawn).iter(SVG + "text")}
 
 
-def test_without_graphviz_only_dot_is_written(small, tmp_path):
+def test_without_graphviz_only_svg_is_refused(small, tmp_path):
     environment = {**os.environ, "REWEAVE_DOT": str(tmp_path / "missing")}
-    done = attempt("view", small, "-o", tmp_path / "a.html", env=environment)
+    done = attempt("view", small, "-o", tmp_path / "a.svg", env=environment)
     assert done.returncode == 1 and "install Graphviz" in done.stderr
-    assert not (tmp_path / "a.html").exists()
+    assert not (tmp_path / "a.svg").exists()
+    reweave("view", small, "-o", tmp_path / "a.html", env=environment)
     reweave("view", small, "-o", tmp_path / "a.dot", env=environment)
 
 
@@ -186,11 +226,8 @@ def test_names_stay_text_in_the_page(browser, odd_names):
 
 
 def test_three_thousand_nodes_with_a_mask_that_feeds_every_layer(browser, tmp_path):
-    layer = """q{0} = Neg(v{0})  k{0} = Exp(v{0})  p{0} = Mul(q{0}, k{0})  m{0} = Add(p{0}, mask)
-               s{0} = Tanh(m{0})  v{1} = Add(s{0}, v{0})\n"""
-    layers = "".join(layer.format(i, i + 1) for i in range(500))
-    model = write(tmp_path / "deep.onnxtxt", f"g (float[4] v0, float[4] mask) => (float[4] v500) {{ {layers} }}")
-    browser.open(view(model, ".html"))
+    browser.open(view(layers(tmp_path / "deep.onnxtxt", 500, scoped=False), ".html"))
+    browser.click("#unfold")
     assert browser.evaluate("['.box', '.edge'].map(s => document.querySelectorAll(s).length)") == [3003, 4501]
     browser.press("/")
     browser.type("m49")
@@ -199,3 +236,53 @@ def test_three_thousand_nodes_with_a_mask_that_feeds_every_layer(browser, tmp_pa
     assert 0 < x < 1200 and 0 < y < 700 and width > 50
     assert "p49" in browser.text("#panel")
     assert not browser.complaints
+
+
+@pytest.mark.parametrize(("scoped", "titles"), [(True, "+ layer.{}"), (False, "+ block {}")])
+def test_repeats_open_folded_and_unfold(browser, tmp_path, scoped, titles):
+    browser.open(view(layers(tmp_path / "m.onnxtxt", 12, scoped), ".html"), height=2400)
+    assert shown(browser, ".fold") == [titles.format(i + (not scoped)) for i in range(1, 12)]
+    assert len(shown(browser, ".box")) == 3 + 6
+    browser.click(".fold[display=inline]")
+    assert len(shown(browser, ".box")) == 3 + 12
+    browser.click(".frame-title")
+    assert len(shown(browser, ".box")) == 3 + 6
+    browser.press("/")
+    browser.type("s11")
+    assert shown(browser, ".selected") == ["Tanh"]
+    assert not browser.complaints
+
+
+def test_a_scope_that_a_path_leaves_and_enters_folds_in_pieces(browser, tmp_path):
+    scopes = ["a"] * 4 + ["b"] * 4 + ["a"] * 4
+    nodes = "\n".join(f'["/{scope}/n{i}"] v{i + 1} = Neg(v{i})' for i, scope in enumerate(scopes))
+    browser.open(view(write(tmp_path / "m.onnxtxt", f"g (float[4] v0) => (float[4] v12) {{ {nodes} }}"), ".html"))
+    browser.click("#fold")
+    assert shown(browser, ".fold") == ["+ a", "+ b", "+ a (part 2)"]
+
+
+def test_no_two_boxes_overlap_and_text_fits_on_a_transformer(browser, tmp_path):
+    reweave("view", ROOT / "bench/models/bert_minilm.onnx", "-o", tmp_path / "bert.html")
+    browser.open(tmp_path / "bert.html")
+    script = """[...document.querySelectorAll('.box[display=inline], .fold[display=inline]')].map(shape => {
+        const { e, f } = shape.transform.baseVal[0].matrix, { width, height } = shape.querySelector('rect').getBBox();
+        return [e, f, width, height, shape.getBBox().width];
+    })"""
+    frames = browser.evaluate(script)
+    assert len(frames) > 50 and all(with_text <= width + 0.1 for _, _, width, _, with_text in frames)
+    for (x, y, width, height, _), (u, v, wide, high, _) in itertools.combinations(frames, 2):
+        assert x + width <= u or u + wide <= x or y + height <= v or v + high <= y
+
+
+def test_trace_shows_each_rewrite_before_and_after(browser, small, tmp_path):
+    rules = "rule flip [lossy]: Neg(Relu(x)) => Min(-x, 0);\nrule bare: Relu(s @ Softmax) => s;"
+    flags = ["-r", write(tmp_path / "r.rules", rules), "--no-std", "--numerics", "lossy", "-o", tmp_path / "out.onnx"]
+    assert "2 rewrites" in reweave("optimize", "--trace", tmp_path / "steps.html", small, *flags)
+    browser.open(tmp_path / "steps.html")
+    steps = []
+    for _ in range(2):
+        steps.append([shown(browser, selector) for selector in ("#before .removed", "#after .added")])
+        browser.press("ArrowRight")
+    assert sorted(steps) == [[["Relu"], []], [["Relu", "Neg"], ["Neg", "Min"]]]
+    assert browser.text("#count") == "2 of 2" and not browser.complaints
+    assert "flip: " in attempt("optimize", "--trace", small, *flags).stderr  # a model's path is not the page's

@@ -1,5 +1,6 @@
 #include "command.hpp"
 #include "console.hpp"
+#include "gates.hpp"
 #include "io/io.hpp"
 #include "json.hpp"
 #include "reports.hpp"
@@ -11,9 +12,7 @@ namespace {
 struct Arguments {
     std::string first, second, inputs;
     std::vector<std::string> shapes, dims;
-    /// Negative unless given.
-    double relative = -1;
-    double absolute = comparing::Tolerance().absolute;
+    comparing::Gates gates;
     bool json = false;
 };
 
@@ -21,9 +20,7 @@ int compare(const Arguments& arguments) {
     ir::Model first = io::load(arguments.first);
     const ir::Model second = io::load(arguments.second);
     apply_shapes(first, arguments.shapes, arguments.dims);
-    comparing::Tolerance tolerance{.absolute = arguments.absolute};
-    if (arguments.relative >= 0)
-        tolerance.relative = arguments.relative;
+    const comparing::Tolerance tolerance = arguments.gates.tolerance();
     const Comparison comparison =
         comparing::compare_models(first, second, comparing::shared_feeds(first, second, arguments.inputs), tolerance);
     if (arguments.json) {
@@ -32,6 +29,8 @@ int compare(const Arguments& arguments) {
         print_comparison(comparison);
         print(verdict(comparison));
     }
+    if (const std::string failure = failed_limit(arguments.gates, comparison); !failure.empty())
+        note(failure);
     return comparison.agrees() ? 0 : 1;
 }
 
@@ -41,6 +40,7 @@ void define_compare(Command& command) {
     Arguments& arguments = command.runs(compare);
     command.describe("Run two models on the same inputs, and name the first value that differs",
                      "Floats agree within atol + rtol * the tensor's largest magnitude; other types must be equal.\n"
+                     "rtol is 1e-4 by default, and more for 16-bit floats. Given alone, --min-cosine decides alone.\n"
                      "The exit status is 1 if an output differs.\n\n"
                      "Examples:\n"
                      "  reweave compare model.onnx optimized.onnx\n"
@@ -51,8 +51,7 @@ void define_compare(Command& command) {
                    arguments.inputs);
     command.option({"--shape", "NAME=1x3x224x224", "The shape of a seeded input"}, arguments.shapes);
     command.option({"--dim", "NAME=SIZE", "The size of a named dimension in the seeded inputs"}, arguments.dims);
-    command.option({"--rtol", "R", "Relative tolerance; 1e-4 by default, more for 16-bit floats"}, arguments.relative);
-    command.option({"--atol", "A", "Absolute tolerance; 1e-6 by default"}, arguments.absolute);
+    define_tolerances(command, arguments.gates);
     command.flag("--json", arguments.json, "Print JSON");
 }
 

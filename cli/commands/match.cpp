@@ -59,7 +59,7 @@ void define_match(Command& command) {
     command.option({"MODEL", "", "A .onnx, .onnxtxt or .textproto file", true}, arguments.model);
     command.option({"-r,--rules", "RULES", "A .rules or .rwa file", true}, arguments.rules);
     command.option({"--pattern", "NAME", "Only this pattern or rule"}, arguments.pattern);
-    command.option({"--why", "VALUE", "Name the sub-pattern, guard or guarantee that fails at this value"},
+    command.option({"--why", "VALUE", "Name the sub-pattern, guard or guarantee that fails at this value or node"},
                    arguments.why);
     command.flag("--after-std", arguments.after_std, "Apply the standard rules first");
     command.numerics(arguments.numerics);

@@ -1,32 +1,66 @@
 #include "command.hpp"
 #include "console.hpp"
+#include "gates.hpp"
 #include "io/io.hpp"
 #include "json.hpp"
 #include "reports.hpp"
 #include "rule_options.hpp"
 #include "shapes.hpp"
+#include "support/file.hpp"
 #include "support/text.hpp"
 #include "tools/driver/optimization.hpp"
+#include "tools/view/trace.hpp"
+
+#include <charconv>
+#include <filesystem>
+#include <utility>
 
 namespace reweave::cli {
 namespace {
 
 struct Arguments {
-    std::string model, output;
-    std::vector<std::string> rules, parameters, shapes, dims;
+    std::string model, output, trace;
+    std::vector<std::string> rules, parameters, shapes, dims, expect;
     driver::OptimizeRequest request;
-    bool trace = false, json = false;
+    bool json = false;
 };
+
+driver::Expectation parse_expectation(const std::string& text) {
+    const std::size_t equals = text.find('=');
+    if (equals == std::string::npos)
+        return {text, {}};
+    std::size_t times = 0;
+    const auto [end, error] = std::from_chars(text.data() + equals + 1, text.data() + text.size(), times);
+    if (error != std::errc() || end != text.data() + text.size())
+        fail<UsageError>("--expect takes RULE or RULE=N, not ", quote(text));
+    return {text.substr(0, equals), times};
+}
+
+void print_unused(const driver::Unused& unused, const Report& report) {
+    std::string_view heading = "\nNever fired:\n";
+    for (const auto& [name, reason] : unused)
+        if (!report.blocked.contains(name)) // those have their own list
+            print(cat(std::exchange(heading, ""), "  ", name, ": ", reason));
+}
 
 int optimize(const Arguments& arguments) {
     driver::OptimizeRequest request = arguments.request;
-    if (!request.inputs.empty() && !request.check)
-        fail<UsageError>("--inputs goes with --check");
+    if (!request.inputs.empty() && !request.check && !request.gates.limits_error())
+        fail<UsageError>("--inputs goes with --check, or with a tolerance");
     request.shapes.sizes = parse_sizes(arguments.shapes, arguments.dims);
     request.options.parameters = parse_parameters(arguments.parameters);
     request.options.progress = progress_meter();
-    if (arguments.trace)
+    for (const std::string& text : arguments.expect)
+        request.expect.push_back(parse_expectation(text));
+    view::Trace trace(std::filesystem::path(arguments.model).filename());
+    std::optional<AtomicFile> page;
+    const bool has_page = has_extension(arguments.trace, ".html");
+    if (has_page)
+        request.options.observe = [&](const rewriting::Step& step) { trace.add(step); };
+    else if (arguments.trace == "true")
         request.options.trace = note;
+    else if (!arguments.trace.empty() && arguments.trace != "false")
+        fail<UsageError>("--trace takes a .html file, or nothing, not ", quote(arguments.trace));
     std::vector<matching::Compiled> own;
     own.reserve(arguments.rules.size());
     for (const std::string& path : arguments.rules)
@@ -34,7 +68,11 @@ int optimize(const Arguments& arguments) {
 
     ir::Model model = io::load(arguments.model);
     const driver::Optimization done = optimize_model(model, own, request);
+    if (has_page) // a page that cannot be written must not leave the model behind
+        page.emplace(arguments.trace).write(trace.page());
     const std::size_t written = io::save(model, arguments.output);
+    if (page)
+        page->commit();
 
     if (arguments.json) {
         print_json(to_json(done));
@@ -42,12 +80,15 @@ int optimize(const Arguments& arguments) {
     }
     print_changes(done.before, done.after);
     print_report(done.report);
+    print_unused(done.unused, done.report);
     print_assumptions(done.assumptions);
     if (done.comparison) {
         print("");
         print_comparison(*done.comparison);
     }
     print(cat("\nWrote ", plain(arguments.output), " (", size_text(static_cast<double>(written)), ')'));
+    if (has_page)
+        print(cat("Wrote ", plain(arguments.trace), ": ", trace.summary()));
     return 0;
 }
 
@@ -60,7 +101,8 @@ void define_optimize(Command& command) {
                      "Examples:\n"
                      "  reweave optimize in.onnx -o out.onnx --check\n"
                      "  reweave optimize in.onnx -o out.onnx --opset 23 --dim batch=1\n"
-                     "  reweave optimize in.onnx -o out.onnx -r my.rules --no-std --trace");
+                     "  reweave optimize in.onnx -o out.onnx -r my.rules --no-std --trace steps.html\n"
+                     "  reweave optimize in.onnx -o out.onnx -r my.rules --expect fuse=12 --forbid Erf");
     command.option({"MODEL", "", "A .onnx, .onnxtxt or .textproto file", true}, arguments.model);
     command.option({"-o,--output", "OUT", "Where to write the result; it may be MODEL", true}, arguments.output);
     command.option({"-r,--rules", "RULES", "A .rules or .rwa file, applied before the standard rules"},
@@ -77,7 +119,10 @@ void define_optimize(Command& command) {
     command.flag("--check", request.check, "Run both models, and write nothing if they disagree");
     command.option({"--inputs", "DIR", "Inputs for --check, as NAME.npy or input_<i>.pb; default: seeded"},
                    request.inputs);
-    command.flag("--trace", arguments.trace, "List each rewrite on standard error");
+    command.list({"--expect", "RULE[=N]", "Fail unless the rule fires, or fires exactly N times"}, arguments.expect);
+    define_gates(command, request.gates);
+    command.flag_or_file({"--trace", "", "List each rewrite on standard error, or draw each in a page"},
+                         arguments.trace, ".html");
     command.flag("--json", arguments.json, "Print JSON");
 }
 

@@ -5,6 +5,7 @@
 #include "match/refusal.hpp"
 #include "match/replacement.hpp"
 #include "rewrite/editor.hpp"
+#include "rewrite/step.hpp"
 
 #include <algorithm>
 
@@ -96,8 +97,8 @@ Baseline baseline_of(const ir::Graph& graph, const Nodes& nodes) {
     return baseline;
 }
 
-std::optional<Nodes> commit(ir::Graph& graph, const matching::Setting& setting, const Region& region,
-                            const Plan& plan) {
+std::optional<Nodes> commit(ir::Graph& graph, const matching::Setting& setting, const Region& region, const Plan& plan,
+                            const Options& options) {
     matching::Site site{graph, setting, graph.checkpoint(), region.roots};
     Values results;
     std::optional<Nodes> nodes;
@@ -123,6 +124,8 @@ std::optional<Nodes> commit(ir::Graph& graph, const matching::Setting& setting, 
             to.push_back(results[i]);
         }
     }
+    if (options.observe)
+        options.observe({"laws", graph, region.nodes, from, to, site.start});
     rewriting::Editor(graph).replace(from, to, site.start);
     return nodes;
 }

@@ -219,7 +219,7 @@ class Searcher {
         }
         const std::optional<Plan> plan =
             find_plan(graph, region, budget_for(region.nodes.size(), thorough), steps, end);
-        return plan ? commit(graph, settings_[0], region, *plan) : std::nullopt;
+        return plan ? commit(graph, settings_[0], region, *plan, options_) : std::nullopt;
     }
 
     std::optional<Plan> find_plan(ir::Graph& graph, const Region& region, const Budget& budget, std::int64_t& steps,

@@ -7,6 +7,7 @@
 #include "ops/traits.hpp"
 #include "optimize/permuted.hpp"
 #include "rewrite/editor.hpp"
+#include "rewrite/step.hpp"
 #include "support/text.hpp"
 
 #include <reweave/error.hpp>
@@ -91,7 +92,7 @@ class Region {
     }
 
     /// False, with the graph as it was, if the opset cannot express the result.
-    bool permute(const Ints& order, std::int64_t opset) {
+    bool permute(const Ints& order, std::int64_t opset, const Options& options) {
         const ir::Graph::Checkpoint start = graph_.checkpoint();
         std::vector<ValueId> roots, results;
         bool is_valid = true;
@@ -115,6 +116,8 @@ class Region {
             for (const ir::Use use : std::vector(graph_[roots[i]].uses))
                 if (use.node.index >= start.nodes)
                     graph_.set_operand(use.node, use.operand, results[i]);
+        if (options.observe)
+            options.observe({"layout", graph_, nodes_, roots, results, start});
         rewriting::Editor(graph_).replace(roots, results, start);
         return true;
     }
@@ -296,7 +299,7 @@ class Chooser {
             const std::size_t rank = ranks[nodes[0].index];
             Region region(graph, std::move(nodes), widths, rank);
             const Ints best = region.best_order();
-            if (best.empty() || !region.permute(best, opset_))
+            if (best.empty() || !region.permute(best, opset_, options_))
                 continue;
             changed = true;
             if (options_.trace)

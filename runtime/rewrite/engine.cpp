@@ -8,6 +8,7 @@
 #include "rewrite/editor.hpp"
 #include "rewrite/settings.hpp"
 #include "rewrite/simplify.hpp"
+#include "rewrite/step.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -256,6 +257,8 @@ class Run {
             never_settles();
         if (job_.options.trace)
             job_.options.trace(cat(rule.name, ": ", describe_rewrite(site, results)));
+        if (job_.options.observe)
+            job_.options.observe({rule.name, graph_, site.matched(), site.roots, results, site.start});
         editor_.replace(site.roots, results, site.start);
         if (fragility_)
             fragility_->replace(site.roots, results);

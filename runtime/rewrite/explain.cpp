@@ -1,13 +1,15 @@
 // `match --why`: follows a failed pattern down to the part that fails by itself.
-#include "graph/names.hpp"
+#include "rewrite/explain.hpp"
+
+#include "graph/locate.hpp"
 #include "match/attributes.hpp"
 #include "match/interpreter.hpp"
 #include "match/refusal.hpp"
 #include "rewrite/attempt.hpp"
-#include "rewrite/find.hpp"
 #include "rewrite/settings.hpp"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 
@@ -20,11 +22,19 @@ using matching::Rows;
 using matching::Term;
 using Arity = core::Input::Arity;
 
+constexpr std::array<std::string_view, 13> commutative{
+    "Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor"};
+
 struct Failure {
     /// How many nodes matched on the way. Of several failures, the one that got furthest tells most.
     int progress = -2;
     std::string text;
+    /// Nothing is wrong but the order of operands.
+    bool is_swap = false;
 };
+
+/// More than a failure inside a pattern comes to.
+constexpr int pattern_fits = 1'000'000;
 
 Failure furthest(Failure a, Failure b) {
     return b.progress > a.progress ? std::move(b) : std::move(a);
@@ -41,7 +51,7 @@ class Explainer {
         const core::Definition* outer = std::exchange(current_, &source);
         Failure failure = rows(source.roots[0].pattern, value) == nullptr
                               ? pattern(source.roots[0].pattern, value, progress)
-                              : Failure{progress + 1, after_patterns(index, value)};
+                              : Failure{progress + (callers_.empty() ? pattern_fits : 1), after_patterns(index, value)};
         current_ = outer;
         return failure;
     }
@@ -201,8 +211,27 @@ class Explainer {
             if (p.inputs[i].arity == Arity::one && !graph_[id].input(i))
                 return at(p, value, progress + 1, cat("its input ", i, " is left out; '?' allows that"));
         Failure failure = parts(p, values, value, progress + 2);
-        if (values.size() == 2 && std::ranges::count(p.swappable, graph_[id].op) > 0)
-            failure = furthest(std::move(failure), parts(p, std::vector{values[1], values[0]}, value, progress + 2));
+        if (values.size() != 2 || p.inputs.size() != 2 || !values[0])
+            return failure;
+        const std::vector swapped{values[1], values[0]};
+        if (std::ranges::count(p.swappable, graph_[id].op) > 0)
+            return furthest(std::move(failure), parts(p, swapped, value, progress + 2));
+        return failure.is_swap ? failure : swap(p, swapped, value, progress + 2).value_or(failure);
+    }
+
+    /// If the node would fit with its operands `swapped`, perhaps after more swaps further up.
+    std::optional<Failure> swap(const Pattern& p, std::span<const ValueId> swapped, ValueId value, int progress) {
+        const ir::Op op = graph_.producer(value)->op;
+        const bool commutes = std::ranges::count(commutative, op.name()) > 0;
+        const Rows first = rows(p.inputs[0].pattern, swapped[0]), second = rows(p.inputs[1].pattern, swapped[1]);
+        const bool fits = first != nullptr && second != nullptr && search_.store.join(first, second) != nullptr;
+        if (!fits && !(commutes && (first != nullptr || second != nullptr) && ++swaps_ < most_swaps &&
+                       parts(p, swapped, value, progress).is_swap))
+            return std::nullopt;
+        Failure failure = at(p, value, progress + 4,
+                             cat("swapping its two operands", fits ? "" : ", and two further up,", " would match",
+                                 commutes ? cat("; 'law commutative ", op.name(), ";' allows either order") : ""));
+        failure.is_swap = true;
         return failure;
     }
 
@@ -249,24 +278,22 @@ class Explainer {
         const core::Definition* definition;
     };
     std::vector<Caller> callers_;
+    /// Each swap that is tried doubles the work below it.
+    static constexpr int most_swaps = 64;
+    int swaps_ = 0;
     std::set<std::pair<std::uint32_t, ValueId>> opened_;
 };
 
-std::pair<ir::Graph*, ValueId> locate(ir::Graph& graph, std::string_view name) {
-    if (const ValueId value = ir::find_value(graph, name))
-        return {&graph, value};
-    for (const ir::NodeId id : graph.order())
-        for (ir::Body& body : graph[id].bodies)
-            if (const auto found = locate(body.graph, name); found.first != nullptr)
-                return found;
-    return {};
-}
-
-/// What becomes of the best match; empty if there is none.
-std::string outcome(matching::Search& search, Target target, ValueId root) {
+/// What becomes of the best match; empty if there is none. `nodes` gets those of one that would fire.
+std::string outcome(matching::Search& search, Target target, ValueId root, std::optional<ops::Fragility>& fragility,
+                    std::vector<ir::NodeId>& nodes) {
     std::string text;
-    const ops::Fragility fragility(search.graph);
-    for (const matching::Candidate& candidate : search.candidates(target.definition, root)) {
+    const auto candidates = search.candidates(target.definition, root);
+    const bool is_careful = !candidates.empty() && target.rule &&
+                            heeds_fragility(search.setting.rules->program.rules[*target.rule], search.setting.numerics);
+    if (is_careful && !fragility)
+        fragility.emplace(search.graph);
+    for (const matching::Candidate& candidate : candidates) {
         matching::Site site = search.site(candidate);
         Attempt attempt;
         if (target.rule && search.graph[root].producer)
@@ -274,8 +301,10 @@ std::string outcome(matching::Search& search, Target target, ValueId root) {
         else if (matching::Scope scope = search.scope(target.definition, candidate.row, site);
                  search.passes(target.definition, scope))
             text = "matches";
-        if (target.rule && heeds_fragility(search.setting.rules->program.rules[*target.rule], search.setting.numerics))
-            hold_if_fragile(attempt, site, fragility);
+        if (is_careful)
+            hold_if_fragile(attempt, site, *fragility);
+        if (attempt.status == Attempt::Status::ready)
+            nodes = site.matched();
         if (attempt.status == Attempt::Status::ready)
             text = "matches, and would rewrite " + describe_rewrite(site, attempt.results);
         else if (attempt.status == Attempt::Status::held && text.empty())
@@ -291,19 +320,29 @@ std::string outcome(matching::Search& search, Target target, ValueId root) {
 
 } // namespace
 
+Explanation explain_at(matching::Search& search, Target target, ValueId root,
+                       std::optional<ops::Fragility>& fragility) {
+    Explanation found;
+    found.text = outcome(search, target, root, fragility, found.nodes);
+    if (search.is_exhausted())
+        return {1, matching::Work::excuse};
+    if (!found.text.empty()) {
+        found.progress = (found.nodes.empty() ? 2 : 3) * pattern_fits;
+        return found;
+    }
+    Failure failure = Explainer(search).definition(target.definition, root, 0);
+    return {failure.progress, std::move(failure.text)};
+}
+
 std::string explain(ir::Model& model, const matching::Compiled& rules, Target target, std::string_view value,
                     const Options& options) {
     const auto [graph, root] = locate(model.graph, value);
-    if (graph == nullptr)
-        fail("the model has no value named ", quote(value));
     Functions functions = model.functions;
     const matching::Setting setting = make_setting(rules, model, options, functions);
     matching::Search search(*graph, setting, {&target.definition, 1});
     search.labels.label_all();
-    const std::string text = outcome(search, target, root);
-    if (search.is_exhausted())
-        return matching::Work::excuse;
-    return text.empty() ? Explainer(search).definition(target.definition, root, 0).text : text;
+    std::optional<ops::Fragility> fragility;
+    return explain_at(search, target, root, fragility).text;
 }
 
 } // namespace reweave::rewriting

@@ -35,7 +35,7 @@ std::vector<Target> targets(const matching::Compiled& rules, std::string_view na
 std::vector<Found> find(ir::Model& model, const matching::Compiled& rules, std::span<const Target> wanted,
                         const Options& options = {}, bool with_nodes = false);
 
-/// Whether the target matches at the value named `value`, or the sub-pattern, guard
+/// Whether the target matches at the value or node named `value`, or the sub-pattern, guard
 /// or guarantee that stops it. `rules` must not be generated code.
 std::string explain(ir::Model& model, const matching::Compiled& rules, Target target, std::string_view value,
                     const Options& options = {});

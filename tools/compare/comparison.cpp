@@ -62,7 +62,9 @@ Difference measure(const std::string& name, const Tensor& a, const Tensor& b, co
             error = std::max(error, std::isfinite(x[i] - y[i]) ? std::abs(x[i] - y[i]) : infinity);
     const double usual = is_float(type) ? std::max(1e-4, 4 * float_format(type).epsilon()) : 0;
     const double allowed = tolerance.absolute + tolerance.relative.value_or(usual) * largest_finite(x);
-    return {name, is_float(type) && error < infinity && error <= allowed, error, cosine(x, y)};
+    const double alike = cosine(x, y);
+    const bool is_near = !tolerance.by_element || (is_float(type) && error <= allowed);
+    return {name, error < infinity && is_near && alike >= tolerance.min_cosine.value_or(-1), error, alike};
 }
 
 /// The engine knows only the newest operator forms.

@@ -12,6 +12,10 @@ struct Tolerance {
     /// If unset, 1e-4, or four units in the last place of a 16-bit type.
     std::optional<double> relative;
     double absolute = 1e-6;
+    /// The least cosine that agrees, for any type.
+    std::optional<double> min_cosine = {};
+    /// If not, the cosine alone decides.
+    bool by_element = true;
 };
 
 struct Difference {

@@ -92,6 +92,7 @@ Json to_json(const Optimization& done) {
               {"nodes_after", done.after.nodes},
               {"fired", report.fired},
               {"blocked", report.blocked},
+              {"unused", done.unused},
               {"rewrite_ms", report.rewrite_ms},
               {"folded", report.folded},
               {"merged", report.merged},

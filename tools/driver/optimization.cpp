@@ -8,16 +8,32 @@
 namespace reweave::driver {
 namespace {
 
-Report transform(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request) {
+/// With `unused`, the rewrites are followed, to tell why the user's other rules never fired.
+Report transform(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request,
+                 Unused* unused = nullptr) {
     if (request.opset != 0)
         io::convert_opset(model, request.opset);
     std::vector<const matching::Compiled*> sets;
-    sets.reserve(own.size());
+    sets.reserve(own.size() + 1);
     for (const matching::Compiled& rules : own)
         sets.push_back(&rules);
-    if (!request.no_std)
-        return optimizing::optimize_with_standard(model, sets, request.options);
-    return optimizing::optimize(model, sets, request.options);
+    Options options = request.options;
+    if (!request.no_std) {
+        sets.push_back(optimizing::shipped().get());
+        options.simplify = true;
+    }
+    require_known_rules(request.expect, sets);
+    if (unused == nullptr || own.empty())
+        return optimizing::optimize(model, sets, options);
+    Witness witness(model);
+    options.observe = [&](const rewriting::Step& step) {
+        witness.see(step);
+        if (request.options.observe)
+            request.options.observe(step);
+    };
+    Report report = optimizing::optimize(model, sets, options);
+    *unused = witness.unused(own, options, report);
+    return report;
 }
 
 } // namespace
@@ -27,21 +43,30 @@ Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled
     const std::optional<ir::Model> loaded =
         may_assume(model.graph, request.shapes) ? std::optional(model) : std::nullopt;
     const shapes::HiddenNames hidden = shapes::apply(model, request.shapes);
-    const std::optional<ir::Model> original = request.check ? std::optional(model) : std::nullopt;
+    const comparing::Gates& gates = request.gates;
+    require_known_operators(gates, model);
+    const std::optional<ir::Model> original =
+        request.check || gates.limits_error() ? std::optional(model) : std::nullopt;
     Optimization done;
     done.before = comparing::summarize(model.graph);
-    done.report = transform(model, own, request);
+    done.report = transform(model, own, request, &done.unused);
     done.after = comparing::summarize(model.graph);
     done.after.nodes = done.report.nodes_after;
 
-    if (original)
-        done.comparison = comparing::compare_models(*original, model, check_feeds(*original, hidden, request.inputs));
+    require_fired(request.expect, done.report, done.unused);
+    require_none_forbidden(gates, model);
+    if (original) {
+        done.comparison = comparing::compare_models(*original, model, check_feeds(*original, hidden, request.inputs),
+                                                    gates.tolerance());
+        require_close(gates, *done.comparison);
+    }
     // Lossy rules change results on purpose, so their error is shown but does not fail the check.
     if (done.comparison && !done.comparison->agrees() && request.options.numerics != Numerics::lossy)
         fail("the check failed, so nothing was written: ", verdict(*done.comparison));
     if (loaded) {
         OptimizeRequest quiet = request;
         quiet.options.trace = nullptr;
+        quiet.options.observe = nullptr;
         const auto work = [&](ir::Model& other) { transform(other, own, quiet); };
         done.assumptions = assumptions(*loaded, request.shapes, work, &model.graph);
     }

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "match/compiled.hpp"
-#include "tools/compare/comparison.hpp"
+#include "tools/compare/gates.hpp"
 #include "tools/compare/summary.hpp"
 #include "tools/driver/assumptions.hpp"
+#include "tools/driver/unused.hpp"
 
 #include <reweave/report.hpp>
 
@@ -17,17 +18,20 @@ struct OptimizeRequest {
     Options options;
     int opset = 0;
     bool no_std = false, check = false;
+    comparing::Gates gates = {};
+    std::vector<Expectation> expect = {};
 };
 
 struct Optimization {
     Report report;
     comparing::Summary before, after;
     Assumptions assumptions;
+    Unused unused;
     /// If a check was asked for.
     std::optional<comparing::Comparison> comparison;
 };
 
-/// Applies `own`, then the standard rules. Throws `Error` if the check fails.
+/// Applies `own`, then the standard rules. Throws `Error` if the check or a gate fails.
 Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request);
 
 } // namespace reweave::driver

@@ -10,6 +10,10 @@
 
 namespace reweave {
 
+namespace rewriting {
+struct Step;
+}
+
 struct Options {
     /// Rules and laws above this level do not apply.
     Numerics numerics = Numerics::rounding;
@@ -25,6 +29,8 @@ struct Options {
     std::function<void(std::string_view)> trace = {};
     /// Gets a line now and then that says how far the work is.
     std::function<void(std::string_view)> progress = {};
+    /// For Reweave's own tools: sees each rewrite just before it is made.
+    std::function<void(const rewriting::Step&)> observe = {};
 };
 
 struct Report {

@@ -1,0 +1,96 @@
+#include "tools/driver/unused.hpp"
+
+#include "graph/names.hpp"
+#include "rewrite/explain.hpp"
+#include "rewrite/settings.hpp"
+#include "support/suggest.hpp"
+#include "support/text.hpp"
+
+#include <algorithm>
+
+namespace reweave::driver {
+namespace {
+
+std::uint64_t identity(const ir::Graph& graph, ir::NodeId node) {
+    return graph[node].outputs.empty() ? 0 : graph.identity(graph[node].outputs[0]);
+}
+
+std::string times_text(std::size_t count) {
+    return count == 1 ? "once" : cat(count, " times");
+}
+
+} // namespace
+
+void Witness::see(const rewriting::Step& step) {
+    for (const ir::NodeId node : step.nodes)
+        takers_.try_emplace(identity(step.graph, node), Taker{takers_.size(), std::string(step.name)});
+}
+
+Unused Witness::unused(std::span<const matching::Compiled> own, const Options& options, const Report& report) {
+    Unused reasons;
+    for (const matching::Compiled& rules : own) {
+        const auto name_of = [&](rewriting::Target target) { return rules.program.rules[*target.rule].name; };
+        std::vector<rewriting::Target> idle;
+        for (std::size_t i = 0; i < rules.program.rules.size(); ++i) {
+            const core::Rule& rule = rules.program.rules[i];
+            if (rule.law || (!rule.own && rule.location.starts_with("std.")) || report.fired.contains(rule.name) ||
+                !rewriting::is_selected(rule, options))
+                continue;
+            if (const auto held = report.blocked.find(rule.name); held != report.blocked.end())
+                reasons[rule.name] = "held back: " + held->second;
+            else
+                idle.push_back({rule.definition, i});
+        }
+        if (idle.empty())
+            continue;
+        const std::vector<rewriting::Miss> misses = rewriting::nearest_misses(start_, rules, idle, options);
+        for (std::size_t i = 0; i < idle.size(); ++i) {
+            const rewriting::Miss& miss = misses[i];
+            const Taker* first = nullptr;
+            for (const ir::NodeId node : miss.nodes)
+                if (const auto at = takers_.find(identity(*miss.graph, node));
+                    at != takers_.end() && (first == nullptr || at->second.turn < first->turn))
+                    first = &at->second;
+            reasons[name_of(idle[i])] =
+                miss.nodes.empty()
+                    ? miss.text
+                    : cat("it matches at ", quote(public_name(*miss.graph, miss.root)), ", but ",
+                          first != nullptr ? quote(first->name) + " took its nodes first"
+                                           : "before its turn those nodes were folded, merged, dropped or rewired");
+        }
+    }
+    return reasons;
+}
+
+void require_known_rules(std::span<const Expectation> expected, std::span<const matching::Compiled* const> sets) {
+    std::vector<std::string> rules, laws;
+    for (const matching::Compiled* set : expected.empty() ? sets.first(0) : sets)
+        for (const core::Rule& rule : set->program.rules)
+            (rule.law ? laws : rules).push_back(rule.name);
+    for (const auto& [name, times] : expected) {
+        if (std::ranges::count(rules, name) > 0)
+            continue;
+        if (std::ranges::count(laws, name) > 0)
+            fail("--expect takes a rule, but ", quote(name), " is a law, and laws are searched, not fired");
+        fail("--expect: there is no rule named ", quote(name), or_did_you_mean(name, rules));
+    }
+}
+
+void require_fired(std::span<const Expectation> expected, const Report& report, const Unused& unused) {
+    std::vector<std::string> failures;
+    for (const auto& [name, times] : expected) {
+        const std::size_t count = report.fired.contains(name) ? report.fired.at(name) : 0;
+        if (times ? count == *times : count > 0)
+            continue;
+        const std::string reason = unused.contains(name)           ? unused.at(name)
+                                   : report.blocked.contains(name) ? report.blocked.at(name)
+                                                                   : "";
+        failures.push_back(cat("--expect ", name, times ? cat('=', *times) : "", " fails: it ",
+                               count == 0 ? "never fired" : "fired " + times_text(count),
+                               reason.empty() ? "" : cat(" (", reason, ')')));
+    }
+    if (!failures.empty())
+        fail(join(failures, "; "), ". Nothing was written");
+}
+
+} // namespace reweave::driver
