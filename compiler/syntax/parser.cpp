@@ -39,6 +39,8 @@ Token::Kind kind_of(std::size_t type) {
     case L::STRING: return Token::Kind::string;
     case L::OPEN_STRING: return Token::Kind::open_string;
     case L::STRAY: return Token::Kind::stray;
+    case L::LINE_COMMENT:
+    case L::BLOCK_COMMENT: return Token::Kind::comment;
     default: break;
     }
     if (type >= L::IMPORT && type <= L::LIKE)
@@ -227,6 +229,19 @@ std::vector<Declaration> parse(const Source& source, Diagnostics& diagnostics) {
         return {};
     }
     return FileParser(source, diagnostics).run();
+}
+
+std::vector<Token> tokenize(const Source& source) {
+    antlr4::ANTLRInputStream input(ascii_only(source.text()));
+    L lexer(&input);
+    lexer.removeErrorListeners();
+    const std::size_t size = source.text().size();
+    std::vector<Token> tokens;
+    for (auto token = lexer.nextToken(); token->getType() != antlr4::Token::EOF; token = lexer.nextToken())
+        tokens.push_back(
+            {kind_of(token->getType()), {&source, token->getStartIndex(), std::min(token->getStopIndex() + 1, size)}});
+    tokens.push_back({Token::Kind::end, {&source, size, size}});
+    return tokens;
 }
 
 } // namespace reweave::compiler

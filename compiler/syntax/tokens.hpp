@@ -9,7 +9,19 @@
 namespace reweave::compiler {
 
 struct Token {
-    enum class Kind : std::uint8_t { name, capitalised, reserved, number, string, open_string, stray, symbol, end };
+    /// The first three are words. Only `tokenize` gives comments.
+    enum class Kind : std::uint8_t {
+        name,
+        capitalised,
+        reserved,
+        number,
+        string,
+        open_string,
+        stray,
+        symbol,
+        comment,
+        end
+    };
 
     Kind kind = Kind::end;
     Span span;
