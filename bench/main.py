@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import editing
 import optimizing
 import rewriting
 import running
@@ -10,7 +11,7 @@ import scaling
 from measure import WORK
 from networks import NAMES
 
-PARTS = ("rewrite", "optimize", "latency", "start", "scaling")
+PARTS = ("rewrite", "optimize", "latency", "start", "scaling", "edit")
 
 
 def main() -> None:
@@ -40,6 +41,8 @@ def main() -> None:
         running.start_up(arguments.models, max(arguments.threads))
     if "scaling" in parts:
         scaling.run(arguments.commands)
+    if "edit" in parts:
+        editing.run()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ namespace reweave::compiler {
 /// Its parts point into each other, so it never moves.
 struct Analysis {
     /// As if `text` were the file `path`. Throws `Error` only if it cannot be decoded.
-    Analysis(std::string_view text, const std::string& path);
+    Analysis(std::string_view text, const std::string& path, const Unsaved& unsaved = {});
     Analysis(const Analysis&) = delete;
     Analysis& operator=(const Analysis&) = delete;
 

@@ -9,8 +9,8 @@
 
 namespace reweave::compiler {
 
-Analysis::Analysis(std::string_view text, const std::string& path) {
-    load(unit, text, path, diagnostics);
+Analysis::Analysis(std::string_view text, const std::string& path, const Unsaved& unsaved) {
+    load(unit, text, path, diagnostics, unsaved);
     const std::vector<Symbol> symbols = declare_symbols(context, unit);
     check_declarations(context, symbols, unit.files.front());
     check_recursion(context);

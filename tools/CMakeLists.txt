@@ -3,7 +3,7 @@ reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}")
 add_library(reweave_tools STATIC ${sources})
 reweave_internal_target(reweave_tools QUICK)
 target_include_directories(reweave_tools PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(reweave_tools PUBLIC reweave_runtime reweave_compiler reweave_jit nlohmann_json::nlohmann_json)
+target_link_libraries(reweave_tools PUBLIC reweave_runtime reweave_compiler reweave_verify reweave_jit nlohmann_json::nlohmann_json)
 
 # The parts of the pages are embedded when configuring, so that clang-tidy finds them before a build.
 set(definitions "")

@@ -1,6 +1,7 @@
 // What the checker knows of the whole program: the declared names, and the core IR built so far.
 #pragma once
 
+#include "compiler/check/types.hpp"
 #include "compiler/syntax/imports.hpp"
 #include "match/core.hpp"
 #include "schema/schema.hpp"
@@ -41,6 +42,14 @@ struct Origin {
     bool faulty = false;
 };
 
+/// A variable as an editor shows it.
+struct Variable {
+    std::string name;
+    /// Where it first appears.
+    Span span;
+    StaticType type;
+};
+
 class Context {
   public:
     explicit Context(Diagnostics& diagnostics) : diagnostics(diagnostics) {}
@@ -75,6 +84,8 @@ class Context {
     std::vector<OperatorLaw> laws;
     /// How many sub-patterns associativity has added.
     std::size_t widening = 0;
+    /// By the file and the offset of the name of their declaration.
+    std::map<std::pair<const Source*, std::size_t>, std::vector<Variable>> variables;
 
   private:
     std::map<std::pair<Space, std::string>, Symbol> symbols_;

@@ -259,7 +259,7 @@ Typed comprehension(Scope& scope, const Syntax& syntax) {
             type.whole = true;
         }
         slots.push_back(scope.generate(name.name, type));
-        scope.names[name.name] = slots.back();
+        scope.name(slots.back(), {name.name, name.span});
     }
     parts.push_back(check_expression(scope, syntax[2]));
     if (syntax.children.size() > 3)

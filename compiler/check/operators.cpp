@@ -13,15 +13,6 @@ using Kind = Syntax::Kind;
 
 constexpr unsigned class_count = static_cast<unsigned>(core::OpClass::many_to_many) + 1;
 
-std::vector<std::string> standard_names() {
-    std::vector<std::string> names;
-    for (const schema::Schema* schema : schema::all())
-        names.push_back(schema->op.name());
-    for (unsigned i = 0; i < class_count; ++i)
-        names.emplace_back(to_string(static_cast<core::OpClass>(i)));
-    return names;
-}
-
 core::Type standard_type(const schema::AttributeSchema& attribute) {
     const std::string& name = attribute.name;
     switch (attribute.kind) {
@@ -65,6 +56,15 @@ std::string describe_inputs(const schema::Schema& schema) {
 }
 
 } // namespace
+
+std::vector<std::string> standard_names() {
+    std::vector<std::string> names;
+    for (const schema::Schema* schema : schema::all())
+        names.push_back(schema->op.name());
+    for (unsigned i = 0; i < class_count; ++i)
+        names.emplace_back(to_string(static_cast<core::OpClass>(i)));
+    return names;
+}
 
 std::optional<Operators> find_operators(const Context& context, const File& file, const std::string& name) {
     if (const Symbol* symbol = context.find(Space::capitalised, name, file)) {

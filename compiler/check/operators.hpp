@@ -15,6 +15,8 @@ struct Operators {
     std::string name;
 };
 
+/// ONNX's operators, and the built-in classes.
+std::vector<std::string> standard_names();
 /// A declared name hides a built-in class, and that a standard operator.
 std::optional<Operators> find_operators(const Context& context, const File& file, const std::string& name);
 /// The same, but reports why there is none.

@@ -6,6 +6,14 @@
 
 namespace reweave::compiler {
 
+Scope::~Scope() {
+    std::vector<Variable>& all = context.variables[{span.source, span.begin}];
+    for (auto& [slot, variable] : declared_) {
+        variable.type = std::move(locals[slot].type);
+        all.push_back(std::move(variable));
+    }
+}
+
 Slot Scope::add(const std::string& name, Local local) {
     if (locals.size() == limits::variables) {
         error(span, cat("this declaration has more than ", limits::variables, " variables"));
@@ -20,8 +28,13 @@ Slot Scope::add(const std::string& name, Local local) {
 
 Slot Scope::declare(const Name& name, const StaticType& type) {
     const Slot slot = add(name.text, {type, name.span});
-    names[name.text] = slot;
+    this->name(slot, name);
     return slot;
+}
+
+void Scope::name(Slot slot, const Name& name) {
+    names[name.text] = slot;
+    declared_.emplace_back(slot, Variable{name.text, name.span});
 }
 
 Slot Scope::generate(const std::string& name, const StaticType& type) {

@@ -30,11 +30,17 @@ class Scope {
     };
 
     Scope(Context& context, const File& file, Span span) : context(context), file(file), span(span) {}
+    /// Leaves its variables, with their final types, in `Context::variables`.
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
 
     /// Adds a variable that `find` knows by its name.
     Slot declare(const Name& name, const StaticType& type);
     /// Adds a hidden one that it does not.
     Slot generate(const std::string& name, const StaticType& type);
+    /// Makes `find` know the variable by this name.
+    void name(Slot slot, const Name& name);
     [[nodiscard]] std::optional<Slot> find(const std::string& name) const;
     /// Marks the variable as needed, and reports it if only some alternatives bind it.
     void require(Slot slot, Span use);
@@ -72,6 +78,7 @@ class Scope {
 
     std::set<Slot> always_bound_, bound_if_present_;
     std::vector<Slot> counts_;
+    std::vector<std::pair<Slot, Variable>> declared_;
 };
 
 } // namespace reweave::compiler

@@ -15,13 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The same for every path to one file.
-std::string identity(const std::string& path) {
-    std::error_code error;
-    const fs::path resolved = fs::weakly_canonical(fs::absolute(path, error), error);
-    return error ? path : resolved.string();
-}
-
 std::string suggest_file(const fs::path& path, const std::string& written) {
     std::vector<std::string> names;
     std::error_code error;
@@ -39,7 +32,8 @@ std::string suggest_file(const fs::path& path, const std::string& written) {
 
 class Loader {
   public:
-    Loader(Unit& unit, Diagnostics& diagnostics) : unit_(unit), diagnostics_(diagnostics) {}
+    Loader(Unit& unit, Diagnostics& diagnostics, const Unsaved& unsaved)
+        : unit_(unit), diagnostics_(diagnostics), unsaved_(unsaved) {}
 
     /// Recurses through `import`, at most `limits::import_depth` deep.
     const File* add(const std::string& key, Source source, bool shipped) {
@@ -55,8 +49,10 @@ class Loader {
             if (declaration.kind != Declaration::Kind::import)
                 unit_.entries.push_back({&file, std::move(declaration)});
             else if (const File* imported = declaration.broken ? nullptr : import(file, declaration))
-                file.visible.insert(imported->visible.begin(), imported->visible.end());
+                file.imports.emplace_back(declaration.name.span, imported);
         }
+        for (const auto& [span, imported] : file.imports)
+            file.visible.insert(imported->visible.begin(), imported->visible.end());
         open_.pop_back();
         return &file;
     }
@@ -69,9 +65,9 @@ class Loader {
         if (from.shipped)
             return import_shipped(beside_shipped(from.source.path(), name.text), name.span);
         const fs::path path = fs::path(from.source.path()).parent_path() / name.text;
-        const std::string key = identity(path.string());
+        const std::string key = file_identity(path.string());
         std::error_code error;
-        if (!known_.contains(key) && !fs::is_regular_file(path, error)) {
+        if (!known_.contains(key) && !unsaved_.contains(key) && !fs::is_regular_file(path, error)) {
             diagnostics_.error(name.span, cat("cannot import ", quote(name.text), ": there is no such file"),
                                suggest_file(path, name.text));
             return nullptr;
@@ -79,7 +75,9 @@ class Loader {
         try {
             if (!is_new(key, name.span))
                 return find(key);
-            return add(key, Source(path.string(), read_rule_file(path.string())), false);
+            return add(key,
+                       Source(path.string(), unsaved_.contains(key) ? unsaved_.at(key) : read_rule_file(path.string())),
+                       false);
         } catch (const Error& failure) {
             diagnostics_.error(name.span, failure.what());
             return nullptr;
@@ -134,6 +132,7 @@ class Loader {
 
     Unit& unit_;
     Diagnostics& diagnostics_;
+    const Unsaved& unsaved_;
     std::map<std::string, const File*> known_;
     /// The chain of imports that is being read.
     std::vector<const File*> open_;
@@ -141,8 +140,15 @@ class Loader {
 
 } // namespace
 
-void load(Unit& unit, std::string_view text, const std::string& path, Diagnostics& diagnostics) {
-    Loader(unit, diagnostics).add(identity(path), Source(path, text), false);
+std::string file_identity(const std::string& path) {
+    std::error_code error;
+    const fs::path resolved = fs::weakly_canonical(fs::absolute(path, error), error);
+    return error ? path : resolved.string();
+}
+
+void load(Unit& unit, std::string_view text, const std::string& path, Diagnostics& diagnostics,
+          const Unsaved& unsaved) {
+    Loader(unit, diagnostics, unsaved).add(file_identity(path), Source(path, text), false);
 }
 
 std::string read_rule_file(const std::string& path) {

@@ -5,6 +5,7 @@
 #include "compiler/syntax/tree.hpp"
 
 #include <deque>
+#include <map>
 #include <set>
 
 namespace reweave::compiler {
@@ -14,6 +15,8 @@ struct File {
     bool shipped = false;
     /// The files whose names and laws it may use: itself and all that it imports, however indirectly.
     std::set<const File*> visible;
+    /// Where it names each file that it imports itself.
+    std::vector<std::pair<Span, const File*>> imports = {};
 };
 
 struct Unit {
@@ -28,8 +31,14 @@ struct Unit {
     std::vector<Entry> entries;
 };
 
+/// The same for every path to one file.
+std::string file_identity(const std::string& path);
+/// By identity: the texts that an editor holds, which imports read in place of the files.
+using Unsaved = std::map<std::string, std::string>;
+
 /// Throws `Error` if `text` cannot be decoded; all else is a diagnostic.
-void load(Unit& unit, std::string_view text, const std::string& path, Diagnostics& diagnostics);
+void load(Unit& unit, std::string_view text, const std::string& path, Diagnostics& diagnostics,
+          const Unsaved& unsaved = {});
 /// Throws `Error` if it cannot be read, or is too large.
 std::string read_rule_file(const std::string& path);
 

@@ -30,15 +30,7 @@ void make_folders(const std::string& path) {
 
 } // namespace
 
-CodeCache::CodeCache() {
-    const char* base = std::getenv("XDG_CACHE_HOME");
-    if (const char* chosen = std::getenv("REWEAVE_CACHE_DIR"))
-        folder_ = chosen;
-    else if (base != nullptr && base[0] == '/')
-        folder_ = cat(base, "/reweave");
-    else if (const char* home = std::getenv("HOME"))
-        folder_ = cat(home, "/.cache/reweave");
-}
+CodeCache::CodeCache() : folder_(cache_folder()) {}
 
 std::string CodeCache::path_of(std::string_view key) const {
     return cat(folder_, "/", hash_text(key), extension);

@@ -168,6 +168,15 @@ void AtomicFile::commit() {
     temporary_.clear();
 }
 
+std::string cache_folder() {
+    if (const char* chosen = std::getenv("REWEAVE_CACHE_DIR"))
+        return chosen;
+    if (const char* base = std::getenv("XDG_CACHE_HOME"); base != nullptr && base[0] == '/')
+        return cat(base, "/reweave");
+    const char* home = std::getenv("HOME");
+    return home != nullptr ? cat(home, "/.cache/reweave") : "";
+}
+
 bool has_extension(std::string_view path, std::string_view extension) {
     const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; };
     return path.size() >= extension.size() &&

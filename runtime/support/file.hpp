@@ -42,6 +42,9 @@ class AtomicFile {
     std::size_t size_ = 0;
 };
 
+/// `$REWEAVE_CACHE_DIR`, or else Reweave's in the user's cache folder. Empty if there is to be none.
+std::string cache_folder();
+
 /// In either case. `extension` is lower case, with its dot.
 bool has_extension(std::string_view path, std::string_view extension);
 
