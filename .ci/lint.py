@@ -16,14 +16,16 @@ BUILD = ROOT / "build"
 LAYERS = (
     ("runtime/", "include < support < graph < schema < ops < io < match < rewrite < laws < optimize < api"),
     ("runtime/", "fusion < codegen < jit"),
-    ("compiler/", "syntax < check < automaton < . < print < emit verify < bootstrap"),
-    ("tools/", "shapes compare < view edit convert < driver"),
+    ("compiler/", "syntax < check < automaton < . < print format < emit verify < bootstrap"),
+    ("tools/", "shapes compare < view edit convert < driver < lsp"),
     ("", "cli python"),
 )
 # The compiler is usable without the engine.
 BARRED = {("compiler/", "runtime/fusion"), ("compiler/", "runtime/codegen"), ("compiler/", "runtime/jit")}
 # An operator with no definition of its own is inferred and run through ONNX's, which only io/ can read.
 ALLOWED = {("runtime/ops", "runtime/io/libonnx.hpp")}
+# The folders whose rule files `reweave fmt` lays out. Those of tests are odd on purpose.
+FORMATTED = {"rules", "examples", "bench"}
 HEIGHTS = {
     Path(parent + name): (line, place)
     for line, (parent, order) in enumerate(LAYERS)
@@ -72,6 +74,10 @@ def run(*command: str | Path) -> bool:
     return done.returncode == 0
 
 
+def format_rules(*arguments: str | Path) -> bool:
+    return run(ROOT / "dev", "build", "reweave") and run(BUILD / "reweave", "fmt", *arguments)
+
+
 def project_files() -> list[Path]:
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     names = subprocess.check_output(command, cwd=ROOT, text=True).split("\0")
@@ -99,8 +105,11 @@ def main() -> None:
     python = [file for file in files if file.suffix in (".py", ".pyi")]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
 
+    rules = [file for file in files if file.suffix == ".rules" and file.relative_to(ROOT).parts[0] in FORMATTED]
+
     if arguments.format:
         results = [
+            not rules or format_rules(*rules),
             not cpp or run("clang-format", "-i", *cpp),
             not python or run("ruff", "check", "--fix-only", *python),
             not python or run("ruff", "format", *python),
@@ -109,12 +118,14 @@ def main() -> None:
         results = [
             not cpp or run("clang-format", "--dry-run", "--Werror", *cpp),
             layering(cpp),
+            not rules or format_rules("--check", *rules),
             not python or run("ruff", "format", "--check", *python),
             not python or run("ruff", "check", *python),
             not typed or run("mypy", *typed),
             tidy([file for file in cpp if file.suffix == ".cpp"]),
         ]
-        print(f"lint: {len(cpp)} C++ and {len(python)} Python files, {'clean' if all(results) else 'with findings'}")
+        counts = f"{len(cpp)} C++, {len(python)} Python and {len(rules)} rule"
+        print(f"lint: {counts} files, {'clean' if all(results) else 'with findings'}")
     sys.exit(0 if all(results) else 1)
 
 
