@@ -1,6 +1,6 @@
 # The runtime apart from the shipped rules, which the build compiles with it.
 reweave_sources(sources support schema ops io laws optimize)
-list(FILTER sources EXCLUDE REGEX "/optimize/shipped\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/optimize/(shipped|opset)\\.cpp$")
 add_library(reweave_core OBJECT ${sources})
 reweave_sources(sources graph match rewrite)
 add_library(reweave_rewriter OBJECT ${sources})
@@ -25,7 +25,7 @@ if(REWEAVE_SANITIZE MATCHES "thread")
 endif()
 
 reweave_sources(public_sources api)
-add_library(reweave_runtime SHARED ${public_sources} optimize/shipped.cpp)
+add_library(reweave_runtime SHARED ${public_sources} optimize/shipped.cpp optimize/opset.cpp)
 add_library(Reweave::runtime ALIAS reweave_runtime)
 reweave_internal_target(reweave_runtime)
 target_link_libraries(reweave_runtime PRIVATE reweave_core)

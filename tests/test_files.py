@@ -122,7 +122,11 @@ def test_new_forms_are_lowered(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("node", "needed"), [("y = Softmax <axis = 1> (x)", 13), ("y = HardSwish (x)", 14), ("y = Mish (x)", 18)]
+    ("node", "needed"),
+    [
+        ('y = Einsum <equation = "...i->..."> (x)', 12),
+        ("y = LpPool <kernel_shape = [2, 2], dilations = [2, 2]> (x)", 18),
+    ],
 )
 def test_an_opset_that_cannot_express_a_node_is_refused(node, needed, tmp_path):
     path = saved(side_by_side(18, node), tmp_path / "in.onnx")

@@ -68,6 +68,8 @@ int optimize(const Arguments& arguments) {
 
     ir::Model model = io::load(arguments.model);
     const driver::Optimization done = optimize_model(model, own, request);
+    for (const std::string& warning : done.warnings)
+        note("warning: " + warning);
     if (has_page) // a page that cannot be written must not leave the model behind
         page.emplace(arguments.trace).write(trace.page());
     const std::size_t written = io::save(model, arguments.output);

@@ -5,6 +5,7 @@
 #include "io/sizes.hpp"
 #include "ops/defaults.hpp"
 #include "ops/infer.hpp"
+#include "optimize/opset.hpp"
 #include "schema/schema.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
@@ -284,9 +285,7 @@ std::int64_t Model::opset() const {
 }
 
 void Model::set_opset(std::int64_t opset) {
-    ir::Model converted = *model_;
-    io::convert_opset(converted, opset);
-    *model_ = std::move(converted);
+    optimizing::move_to_opset(*model_, opset);
     opset_ = opset;
 }
 

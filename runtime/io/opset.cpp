@@ -124,6 +124,84 @@ std::int64_t ir_version_for(std::int64_t opset) {
     return 3 + std::ranges::count_if(first_opsets, [&](std::int64_t first) { return first <= opset; });
 }
 
+/// The first IR version that has the types of a graph's values, which an operator of another domain may read.
+std::int64_t ir_version_for(const ir::Graph& graph) {
+    // The numbers of the first 8-bit float, 4-bit integer, 4-bit float, `f8e8m0` and 2-bit integer.
+    constexpr std::array<int, 5> first_types{17, 21, 23, 24, 25};
+    std::int64_t version = 3;
+    const auto note = [&](ir::ValueId id) {
+        const ir::Value& value = graph[id];
+        const auto is_older = [&](int first) { return first <= static_cast<int>(value.facts.dtype); };
+        if (const std::int64_t releases = std::ranges::count_if(first_types, is_older); releases > 0)
+            version = std::max(version, 8 + releases);
+        if (value.facts.kind == ir::Facts::Kind::other && value.kind == ir::Value::Kind::input) // may be an optional
+            version = std::max<std::int64_t>(version, 8);
+        if (value.facts.kind == ir::Facts::Kind::sequence || value.encoding != ir::Value::Encoding::dense)
+            version = std::max<std::int64_t>(version, 6);
+    };
+    std::ranges::for_each(graph.inputs(), note);
+    for (const ir::Graph::Output& output : graph.outputs())
+        note(output.value);
+    for (const ir::NodeId id : graph.order()) {
+        for (const ir::ValueId operand : graph[id].operands)
+            if (operand)
+                note(operand);
+        for (const ir::Body& body : graph[id].bodies)
+            version = std::max(version, ir_version_for(body.graph));
+    }
+    return version;
+}
+
+bool is_stranded(const ir::Node& node, std::int64_t from, std::int64_t to) {
+    return node.legacy && schema::native(node.op, from) != schema::native(node.op, to);
+}
+
+void replace_legacy(ir::Graph& graph, std::int64_t from, std::int64_t to) {
+    for (const ir::NodeId id : graph.order()) {
+        for (ir::Body& body : graph[id].bodies)
+            replace_legacy(body.graph, from, to);
+        if (!is_stranded(graph[id], from, to))
+            continue;
+        lift(graph, id, from); // more may be known by now
+        if (graph[id].legacy)
+            spell_legacy(graph, id, from, to);
+    }
+}
+
+struct Refusals {
+    std::vector<std::string> lines;
+    bool has_legacy = false;
+};
+
+void add_refusals(const ir::Graph& graph, std::int64_t from, std::int64_t to, Refusals& refusals) {
+    for (const ir::NodeId id : graph.order()) {
+        for (const ir::Body& body : graph[id].bodies)
+            add_refusals(body.graph, from, to, refusals);
+        if (is_stranded(graph[id], from, to)) {
+            refusals.has_legacy = true;
+            refusals.lines.push_back(cat(describe(graph, id), " of opset ", from, " has no equal in opset ", to));
+        }
+        // What an older opset allowed, a newer one allows too.
+        if (needs_lowering(graph[id], to) &&
+            !(to >= from ? lower(graph, id, to).has_value() : expressible(graph, id, to)))
+            refusals.lines.push_back(cat(describe(graph, id), "; it needs opset ",
+                                         opset_needed(graph, id, to).value_or(schema::newest_opset())));
+    }
+}
+
+void require_expressible(const ir::Graph& graph, std::int64_t from, std::int64_t to) {
+    Refusals refusals;
+    add_refusals(graph, from, to, refusals);
+    if (refusals.lines.empty())
+        return;
+    const std::string list = refusals.lines.size() == 1
+                                 ? refusals.lines[0]
+                                 : cat(refusals.lines.size(), " nodes:\n  ", join(refusals.lines, "\n  "));
+    if (refusals.has_legacy)
+        fail<Unsupported>("unsupported conversion: ", list);
+    fail("opset ", to, " cannot express ", list);
+}
+
 } // namespace
 
 bool expressible(const ir::Graph& graph, ir::NodeId node, std::int64_t opset) {
@@ -150,28 +228,11 @@ std::int64_t usual_opset(std::int64_t ir_version) {
 }
 
 void convert_graph(ir::Graph& graph, std::int64_t from, std::int64_t to) {
-    for (const ir::NodeId id : graph.order()) {
-        for (ir::Body& body : graph[id].bodies)
-            convert_graph(body.graph, from, to);
-        if (!graph[id].legacy || schema::native(graph[id].op, from) == schema::native(graph[id].op, to))
-            continue;
-        lift(graph, id, from); // more may be known by now
-        if (graph[id].legacy && !spell_legacy(graph, id, from, to))
-            fail<Unsupported>("unsupported conversion: ", describe(graph, id), " of opset ", from,
-                              " has no equal in opset ", to);
-    }
-    for (const ir::NodeId id : graph.order()) {
-        if (!needs_lowering(graph[id], to))
-            continue;
-        // What an older opset allowed, a newer one allows too.
-        if (to >= from ? lower(graph, id, to).has_value() : expressible(graph, id, to))
-            continue;
-        fail("opset ", to, " cannot express ", describe(graph, id), "; it needs opset ",
-             opset_needed(graph, id, to).value_or(schema::newest_opset()));
-    }
+    replace_legacy(graph, from, to);
+    require_expressible(graph, from, to);
 }
 
-void convert_opset(ir::Model& model, std::int64_t opset) {
+void convert_opset(ir::Model& model, std::int64_t opset, const std::function<void(ir::Model&)>& spell) {
     const std::int64_t from = model.opset();
     if (opset == from)
         return;
@@ -185,10 +246,16 @@ void convert_opset(ir::Model& model, std::int64_t opset) {
     std::erase(converted.functions, nullptr);
     if (!model.functions.empty())
         lift_again(converted.graph, from);
-    convert_graph(converted.graph, from, opset);
+    replace_legacy(converted.graph, from, opset);
     ops::infer(converted.graph);
+    if (spell)
+        spell(converted);
+    require_expressible(converted.graph, from, opset);
     converted.set_opset("", opset);
-    converted.ir_version = std::max(model.ir_version, ir_version_for(opset));
+    // Version 3 would make constants of the initializers that are inputs.
+    const std::int64_t needed = std::max({std::int64_t{4}, ir_version_for(opset), ir_version_for(converted.graph)});
+    converted.ir_version =
+        opset < from ? std::min(model.ir_version, needed) : std::max(model.ir_version, ir_version_for(opset));
     model = std::move(converted);
 }
 

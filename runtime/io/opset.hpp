@@ -3,6 +3,8 @@
 
 #include "graph/model.hpp"
 
+#include <functional>
+
 namespace reweave::io {
 
 /// Whether saving can write `node`, with its element types, as one node of `opset`.
@@ -14,8 +16,8 @@ std::optional<std::int64_t> opset_needed(const ir::Graph& graph, ir::NodeId node
 /// An opset that every runtime for this IR version has, for a model that imports none.
 std::int64_t usual_opset(std::int64_t ir_version);
 
-/// Moves the model to `opset`, spelling each legacy node with several newer ones where it must.
-/// Throws `Error` and names a node that the opset cannot express.
-void convert_opset(ir::Model& model, std::int64_t opset);
+/// Moves the model to `opset`, spelling each legacy node with several newer ones where it must. `spell` may then
+/// replace what the opset lacks. Throws `Error` and names every node that is left which it cannot express.
+void convert_opset(ir::Model& model, std::int64_t opset, const std::function<void(ir::Model&)>& spell = {});
 
 } // namespace reweave::io

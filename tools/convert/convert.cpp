@@ -21,31 +21,13 @@ namespace {
 
 using ir::NodeId;
 using ir::ValueId;
+using namespace optimizing;
 using Parameters = std::map<std::string, std::string>;
 
 /// Per-channel steps came with this opset.
 constexpr std::int64_t qdq_opset = 13;
 /// The largest magnitude that is trusted to f16, whose own limit is 65504.
 constexpr double half_limit = 32000;
-
-std::string json_string(std::string_view text) {
-    constexpr std::string_view digits = "0123456789abcdef";
-    std::string out = "\"";
-    while (!text.empty()) {
-        const auto byte = static_cast<unsigned char>(text[0]);
-        const std::size_t length = utf8_length(text);
-        if (length == 0 || byte < 0x20 || byte == '"' || byte == '\\')
-            out += cat("\\u00", digits[byte / 16U], digits[byte % 16U]);
-        else
-            out += text.substr(0, length);
-        text.remove_prefix(std::max<std::size_t>(length, 1));
-    }
-    return out + '"';
-}
-
-std::string json_list(const NameSet& names) {
-    return cat('[', join(names, ",", json_string), ']');
-}
 
 /// Without the values that were empty or not finite, which no step would suit.
 std::string json_table(const Extents& extents) {

@@ -9,34 +9,8 @@ namespace {
 
 using ir::NodeId;
 using ir::ValueId;
-
-bool is_text(std::string_view name) {
-    while (!name.empty() && utf8_length(name) > 0)
-        name.remove_prefix(utf8_length(name));
-    return name.empty();
-}
-
-void name_results(ir::Graph& graph, NameSet& taken) {
-    for (const ValueId input : graph.inputs())
-        taken.insert(graph[input].name);
-    for (const NodeId id : graph.order()) {
-        for (const ValueId output : graph[id].outputs) {
-            std::string& name = graph[output].name;
-            if (!graph[output].is_used())
-                continue;
-            const std::string stem = name.empty() || !is_text(name) ? "value" : name;
-            if (stem != name || taken.contains(name))
-                name = cat(stem, '_', taken.size());
-            while (!taken.insert(name).second) // each try is longer than the last
-                name += '_';
-        }
-        for (ir::Body& body : graph[id].bodies) {
-            for (std::size_t i = 0; i < body.graph.captures().size(); ++i)
-                body.graph[body.graph.captures()[i]].name = graph[graph[id].captures()[i]].name;
-            name_results(body.graph, taken);
-        }
-    }
-}
+using optimizing::add_results;
+using optimizing::for_each_node;
 
 bool has_name(const ir::Graph& graph, NodeId id, const std::string& word) {
     return !word.empty() && (graph[id].name == word || std::ranges::any_of(graph[id].outputs, [&](ValueId output) {
@@ -98,25 +72,6 @@ void add_crossings(const ir::Graph& graph, const ir::Node& node, const ir::Graph
 }
 
 } // namespace
-
-void for_each_node(const ir::Graph& graph, const std::function<void(const ir::Graph&, NodeId)>& visit) {
-    for (const NodeId id : graph.order()) {
-        visit(graph, id);
-        for (const ir::Body& body : graph[id].bodies)
-            for_each_node(body.graph, visit);
-    }
-}
-
-void add_results(const ir::Graph& graph, NodeId node, NameSet& names) {
-    for (const ValueId output : graph[node].outputs)
-        if (!graph[output].name.empty())
-            names.insert(graph[output].name);
-}
-
-void name_results(ir::Graph& graph) {
-    NameSet taken;
-    name_results(graph, taken);
-}
 
 NameSet kept_values(const ir::Graph& before, const ir::Graph& after, std::span<const std::string> words) {
     NameSet survivors;

@@ -101,7 +101,8 @@ Json to_json(const Optimization& done) {
               {"bytes_before", done.before.traffic},
               {"bytes_after", done.after.traffic},
               {"search", {{"end", report.search_end}, {"gains", report.search_gains}, {"ms", report.search_ms}}},
-              {"assumptions", done.assumptions}};
+              {"assumptions", done.assumptions},
+              {"warnings", done.warnings}};
     if (done.comparison)
         json["check"] = to_json(*done.comparison);
     return json;

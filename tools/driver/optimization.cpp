@@ -1,6 +1,6 @@
 #include "tools/driver/optimization.hpp"
 
-#include "io/opset.hpp"
+#include "optimize/opset.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/shipped.hpp"
 #include "support/text.hpp"
@@ -11,8 +11,6 @@ namespace {
 /// With `unused`, the rewrites are followed, to tell why the user's other rules never fired.
 Report transform(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request,
                  Unused* unused = nullptr) {
-    if (request.opset != 0)
-        io::convert_opset(model, request.opset);
     std::vector<const matching::Compiled*> sets;
     sets.reserve(own.size() + 1);
     for (const matching::Compiled& rules : own)
@@ -36,6 +34,10 @@ Report transform(ir::Model& model, std::span<const matching::Compiled> own, cons
     return report;
 }
 
+std::vector<std::string> in_opset(ir::Model& model, int opset, const optimizing::Rewriting& rewrite) {
+    return optimizing::move_to_opset(model, opset != 0 ? opset : model.opset(), rewrite);
+}
+
 } // namespace
 
 Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request) {
@@ -49,7 +51,10 @@ Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled
         request.check || gates.limits_error() ? std::optional(model) : std::nullopt;
     Optimization done;
     done.before = comparing::summarize(model.graph);
-    done.report = transform(model, own, request, &done.unused);
+    done.warnings = in_opset(model, request.opset,
+                             [&](ir::Model& moved) { done.report = transform(moved, own, request, &done.unused); });
+    if (request.opset != 0)
+        done.report.nodes_after = optimizing::saved_nodes(model.graph);
     done.after = comparing::summarize(model.graph);
     done.after.nodes = done.report.nodes_after;
 
@@ -67,7 +72,9 @@ Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled
         OptimizeRequest quiet = request;
         quiet.options.trace = nullptr;
         quiet.options.observe = nullptr;
-        const auto work = [&](ir::Model& other) { transform(other, own, quiet); };
+        const auto work = [&](ir::Model& other) {
+            in_opset(other, quiet.opset, [&](ir::Model& moved) { transform(moved, own, quiet); });
+        };
         done.assumptions = assumptions(*loaded, request.shapes, work, &model.graph);
     }
     shapes::restore_names(model.graph, hidden);

@@ -27,6 +27,8 @@ struct Optimization {
     comparing::Summary before, after;
     Assumptions assumptions;
     Unused unused;
+    /// A sentence for each node that runtimes compute otherwise in the new opset.
+    std::vector<std::string> warnings;
     /// If a check was asked for.
     std::optional<comparing::Comparison> comparison;
 };

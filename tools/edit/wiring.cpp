@@ -1,6 +1,6 @@
 #include "tools/edit/wiring.hpp"
 
-#include "io/opset.hpp"
+#include "optimize/opset.hpp"
 #include "schema/registry.hpp"
 #include "support/text.hpp"
 
@@ -36,7 +36,8 @@ void raise(ir::Model& model, std::string_view which, const ir::Opset& target, Na
     if (own.version >= target.version)
         return;
     if (own.version != 0 && own.domain.empty()) {
-        io::convert_opset(model, target.version);
+        for (std::string& warning : optimizing::move_to_opset(model, target.version))
+            notes.push_back(std::move(warning));
         notes.push_back(cat(which, " moved from opset ", own.version, " to ", target.version));
     } else if (own.version != 0) {
         std::set<const ir::Function*> seen;
