@@ -20,7 +20,9 @@ StageCode generate_stage(const fusion::Plan& plan, const fusion::Stage& stage, b
     const Primitive& anchor = plan.program[stage.anchor];
     switch (anchor.kind) {
     case Kind::reduce: generate_reduction(emitter); break;
-    case Kind::normalize: generate_normalization(emitter); break;
+    case Kind::normalize:
+        (anchor.norm == fusion::Norm::blocks ? generate_blocks : generate_normalization)(emitter);
+        break;
     case Kind::window: generate_window(emitter); break;
     case Kind::cumulative: generate_running_sum(emitter); break;
     case Kind::scatter: generate_scatter(emitter); break;

@@ -9,7 +9,8 @@ namespace reweave::codegen {
 using KernelFunction = int (*)(void* const*, std::int64_t, std::int64_t, std::int64_t, std::int64_t);
 
 // The places of a function's pointers; its inputs follow these.
-constexpr std::size_t output_slot = 0, scratch_slot = 1, weights_slot = 2, numbers_slot = 3, first_input_slot = 4;
+constexpr std::size_t output_slot = 0, scratch_slot = 1, weights_slot = 2, remainders_slot = 3, numbers_slot = 4,
+                      first_input_slot = 5;
 // The places of its numbers: the rounds of a recurrence that it is to do, then its sizes.
 constexpr std::size_t first_round_number = 0, end_round_number = 1, first_size_number = 2;
 

@@ -21,7 +21,7 @@ class ContractionGenerator : ProductGenerator {
           line_pixels_(pixels_per_line_.value()) {
         for (const Depth& depth : depths_)
             steps_ *= *depth.count.number();
-        steps_ *= passes_;
+        steps_ *= anchor_.coding ? anchor_.coding->block / 4 : passes_;
     }
 
     void run() {

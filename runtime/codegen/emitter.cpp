@@ -24,7 +24,7 @@ Coordinates narrowed(Coordinates at, const Sizes& shape) {
 
 Emitter::Emitter(const fusion::Plan& plan, const fusion::Stage& stage)
     : plan(plan), program(plan.program), stage(stage), width(plan.options.machine.lanes),
-      builder(plan.options.numerics >= Numerics::rounding) {}
+      builder(plan.options.numerics >= Numerics::rounding, plan.options.machine.fma) {}
 
 StageCode Emitter::take() {
     code_.module = builder.finish();
@@ -165,7 +165,7 @@ Value Emitter::base(TensorId id) {
 
 Value Emitter::operand(std::size_t slot) {
     const fusion::Layout& view = stage.operands[slot];
-    return builder.offset(base(view.home), size(view.offset));
+    return builder.offset(base(view.home), size(view.offset), program[view.home].dtype);
 }
 
 Value Emitter::scratch(const Size& bytes) {
@@ -202,6 +202,8 @@ Value Emitter::address(TensorId id, const Value& start, const Coordinates& at) {
 
 Value Emitter::load(TensorId id, const Coordinates& at) {
     const Primitive& tensor = program[id];
+    if (tensor.kind == Kind::constant && tensor.size == 1 && fusion::is_half(tensor.dtype))
+        return IrWriter::integer(tensor.constant.data<std::uint16_t>()[0], tensor.dtype);
     if (tensor.kind == Kind::constant && tensor.size == 1)
         return is_float(tensor.dtype) ? IrWriter::real(tensor.constant.double_at(0), tensor.dtype)
                                       : IrWriter::integer(tensor.constant.int_at(0), tensor.dtype);

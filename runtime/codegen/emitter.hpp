@@ -126,6 +126,7 @@ class Emitter {
 void generate_loop(Emitter& emitter, bool banded);
 void generate_reduction(Emitter& emitter);
 void generate_normalization(Emitter& emitter);
+void generate_blocks(Emitter& emitter);
 void generate_running_sum(Emitter& emitter);
 void generate_scatter(Emitter& emitter);
 void generate_window(Emitter& emitter);

@@ -21,7 +21,8 @@ std::string element_name(DType type) {
 
 /// As in the name of an overloaded intrinsic.
 std::string suffix(Type type) {
-    std::string element = is_float(type.element) ? to_string(type.element) : element_name(type.element);
+    std::string element =
+        is_float(type.element) && size_of(type.element) > 2 ? to_string(type.element) : element_name(type.element);
     if (type.element == DType::undefined)
         element = "p0";
     return type.lanes == 1 ? cat(".", element) : cat(".v", type.lanes, element);
@@ -55,7 +56,8 @@ std::optional<Int> Value::number() const {
     return type.element == DType::i64 && is_integer ? std::optional(value) : std::nullopt;
 }
 
-IrWriter::IrWriter(bool contract) : contract_(contract), blocks_(1), scopes_{{0, true, {}}} {}
+IrWriter::IrWriter(bool contract, bool has_f16)
+    : has_f16(has_f16), contract_(contract), blocks_(1), scopes_{{0, true, {}}} {}
 
 std::string IrWriter::finish() {
     blocks_[scopes_[0].block].terminator = "ret i32 0";
@@ -233,6 +235,25 @@ Value IrWriter::intrinsic(std::string_view name, Values operands) {
 Value IrWriter::convert_by(std::string_view name, const Value& value, DType to) {
     const Type type = value.type.of(to);
     return pure(type, call(to_string(type), cat(name, suffix(type), suffix(value.type)), {value}), value.depth);
+}
+
+Value IrWriter::instruction(std::string_view name, Type result, const Values& operands) {
+    return pure(result, call(to_string(result), std::string(name), operands), scopes_.size() - 1);
+}
+
+Value IrWriter::reinterpret(const Value& vector, DType element) {
+    const auto bytes = vector.type.lanes * static_cast<Int>(size_of(vector.type.element));
+    const Type type{element, bytes / static_cast<Int>(size_of(element))};
+    return pure(type, cat("bitcast ", vector.typed(), " to ", type), vector.depth);
+}
+
+Value IrWriter::convert_f16(const Value& value) {
+    const bool widens = value.type.element != DType::f32;
+    const Type result = value.type.of(widens ? DType::f32 : DType::f16);
+    const std::string halves = value.type.lanes == 1 ? "half" : cat("<", value.type.lanes, " x half>");
+    const Value between =
+        pure(result, cat(widens ? "bitcast " : "fptrunc ", value.typed(), " to ", halves), value.depth);
+    return pure(result, cat(widens ? "fpext " : "bitcast ", halves, " ", between.name, " to ", result), between.depth);
 }
 
 Value IrWriter::any(const Value& conditions) {

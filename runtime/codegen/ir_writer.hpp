@@ -19,7 +19,7 @@ using fusion::Size;
 using fusion::Sizes;
 
 struct Type {
-    /// `undefined` is a pointer, and `boolean` one bit.
+    /// `undefined` is a pointer, `boolean` one bit, and a 16-bit float its bits.
     DType element = DType::undefined;
     Int lanes = 1;
 
@@ -47,8 +47,9 @@ using Values = std::vector<Value>;
 /// A scalar operand beside a vector stands for all lanes.
 class IrWriter {
   public:
-    /// If `contract`, a product and a sum may round once.
-    explicit IrWriter(bool contract);
+    /// If `contract`, a product and a sum may round once. `has_f16` if the processor converts that type.
+    explicit IrWriter(bool contract, bool has_f16 = false);
+    const bool has_f16;
 
     /// The whole module: `i32 @kernel(ptr, i64, i64, i64, i64)`.
     std::string finish();
@@ -92,6 +93,12 @@ class IrWriter {
     Value intrinsic(std::string_view name, Values operands);
     /// `llvm.NAME`, overloaded on the result and the operand.
     Value convert_by(std::string_view name, const Value& value, DType to);
+    /// `llvm.NAME`, which is not overloaded.
+    Value instruction(std::string_view name, Type result, const Values& operands);
+    /// The same bits, as elements of another size.
+    Value reinterpret(const Value& vector, DType element);
+    /// By the processor, between `f32` and `f16`.
+    Value convert_f16(const Value& value);
     Value any(const Value& conditions);
     /// Lanes [first, first + count).
     Value lanes(const Value& vector, Int first, Int count);
@@ -104,8 +111,8 @@ class IrWriter {
     Value offset(const Value& base, const Value& index, DType element = DType::f32);
     Value offset(const Value& base, Int index, DType element = DType::f32);
     /// Whichever of the two fits.
-    Value step(const Value& base, const Value& index) {
-        return index.number() ? offset(base, *index.number()) : offset(base, index);
+    Value step(const Value& base, const Value& index, DType element = DType::f32) {
+        return index.number() ? offset(base, *index.number(), element) : offset(base, index, element);
     }
     /// From memory that the function does not write, so it may be shared and moved.
     Value read(const Value& pointer, Type type);

@@ -54,8 +54,13 @@ void for_share(Emitter& e, std::span<const Size> shape, std::size_t split, bool 
 }
 
 void emit_loop(Emitter& e, std::size_t split, bool banded) {
-    for_share(e, e.program[e.stage.root].shape, split, banded,
-              [&](const Coordinates& at, Int) { e.store(e.pull(e.stage.root, at), at); });
+    const std::span<const Size> shape = e.program[e.stage.root].shape;
+    const auto is_bytes = [&](TensorId id) { return e.program[id].dtype == DType::u8; };
+    const bool is_wide =
+        std::ranges::all_of(e.stage.members, is_bytes) && exact_div(e.program[e.stage.root].columns(), 4 * e.width);
+    for_share(
+        e, shape, split, banded, [&](const Coordinates& at, Int) { e.store(e.pull(e.stage.root, at), at); },
+        is_wide ? 4 * e.width : e.width);
 }
 
 /// Combines `count` elements into a scalar. Independent partial results hide the latency.

@@ -122,7 +122,7 @@ class OpenContractionGenerator : ProductGenerator {
             for_rows(place, height, [&](const Value& ordinal, const Index& row) {
                 const Value sums = b_.offset(held, b_.mul(ordinal, panel_));
                 const auto finish = [&](const Value& sum, const Index& column, Int lanes) {
-                    e_.finish(b_.load(sum, {DType::f32, lanes}), coordinates(place, row, column + e_.lane(lanes)));
+                    e_.finish(b_.load(sum, {anchor_.dtype, lanes}), coordinates(place, row, column + e_.lane(lanes)));
                 };
                 if (exact_div(group_columns_, panel_) && e_.stage.tile.vectors <= 4) {
                     for (Int offset = 0; offset < panel_; offset += e_.width)

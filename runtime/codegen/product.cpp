@@ -24,6 +24,7 @@ ProductGenerator::ProductGenerator(Emitter& emitter)
         right = fusion::sizes_of(packing.strides(weights.size()));
         panel_stride_ = packing.panel_size();
         packed_row_ = packing.row;
+        coded_ = packing.coding ? std::make_shared<const Packing>(packing) : nullptr;
         for (std::size_t axis = 0; anchor_.kind == Kind::matmul && axis + 2 < weights.size(); ++axis)
             runs_.weight_steps[axis] = right[axis];
     }
@@ -43,7 +44,8 @@ ProductGenerator::ProductGenerator(Emitter& emitter)
     for (std::size_t axis = 0; axis < window.kernel.size(); ++axis)
         add_depth(window.kernel[axis], window.dilations[axis] * left[axis + 1],
                   fusion::product(std::span(window.kernel).subspan(axis + 1)) * right[1]);
-    add_depth(weights[depth_axis], left.back(), right[depth_axis]);
+    const Int span = anchor_.coding ? anchor_.coding->span : 1;
+    add_depth(floor_div(weights[depth_axis], span), left.back() * span, right[depth_axis]);
     group_left_ = weights[depth_axis] * left.back();
     group_right_ = right[0];
 }
@@ -98,13 +100,21 @@ TileProduct ProductGenerator::tile_product(const Place& place, const Index& firs
         e_.dot(place.outer, runs_.input_steps) + first * runs_.stride + pass_ * pass_left_ + group_ * group_left_;
     const Index right =
         e_.dot(place.outer, runs_.weight_steps) + panel * panel_stride_ + pass_ * pass_right_ + group_ * group_right_;
-    return {.left = b_.offset(e_.operand(0), e_.value(left)),
-            .right = b_.offset(packed_ ? b_.argument(weights_slot) : e_.operand(1), e_.value(right)),
-            .rows = rows_,
-            .row_stride = e_.size(runs_.stride),
-            .vectors = std::move(vectors),
-            .depths = depths_,
-            .narrow = e_.stage.narrow};
+    const DType type = e_.program[anchor_.operands[0]].dtype;
+    TileProduct product{.left = b_.offset(e_.operand(0), e_.value(left), type),
+                        .right = b_.offset(packed_ ? b_.argument(weights_slot) : e_.operand(1), e_.value(right)),
+                        .rows = rows_,
+                        .row_stride = e_.size(runs_.stride),
+                        .vectors = std::move(vectors),
+                        .depths = depths_,
+                        .storage = e_.stage.storage,
+                        .left_type = type,
+                        .coded = coded_};
+    if (coded_) {
+        product.remainders = b_.argument(remainders_slot);
+        product.panel = e_.value(group_ * coded_->panels + panel);
+    }
+    return product;
 }
 
 void ProductGenerator::anticipate(const Place& place, const Value& rows, const Index& column, Int columns) {

@@ -43,6 +43,7 @@ class ProductGenerator {
     bool packed_;
     /// In words: from one panel of the weights to the next and, if they are packed, from one step to the next.
     Int panel_stride_, packed_row_ = 0;
+    std::shared_ptr<const Packing> coded_;
     /// Of one pass. The passes cut the axis `pass_axis_`.
     std::vector<Depth> depths_;
     Int passes_;

@@ -144,7 +144,7 @@ class RecurrenceGenerator {
             strides = fusion::sizes_of(packing.strides(4));
             panel_stride = packing.panel_size();
             product.right = b_.argument(weights_slot);
-            product.narrow = e_.stage.narrow;
+            product.storage = e_.stage.storage;
         } else {
             product.right = e_.operand(Recurrence::weights);
             for (Int first = 0; first < panel_; first += e_.width)

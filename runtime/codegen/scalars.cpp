@@ -1,6 +1,7 @@
 #include "codegen/scalars.hpp"
 
 #include "codegen/elementary.hpp"
+#include "codegen/narrow.hpp"
 #include "support/text.hpp"
 
 #include <limits>
@@ -155,6 +156,12 @@ Value apply(IrWriter& b, Scalar function, DType type, const Values& operands) {
 Value cast(IrWriter& b, const Value& value, DType from, DType to) {
     if (from == to)
         return value;
+    if (fusion::is_half(from))
+        return cast(b, from_half(b, value, from), DType::f32, to);
+    if (fusion::is_half(to))
+        return to_half(b, cast(b, value, from, DType::f32), to);
+    if (from == DType::f32 && is_integer(to) && size_of(to) <= 2)
+        return to_narrow_integer(b, value, to);
     if (to == DType::boolean)
         return b.compare(is_float(from) ? "une" : "ne", value, neutral(Scalar::bit_or, from));
     if (is_float(from) && is_float(to))

@@ -1,5 +1,7 @@
 #include "codegen/tile.hpp"
 
+#include "codegen/narrow.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,7 +13,95 @@ constexpr Int cache_line = 16, steps_ahead = 12;
 /// Independent sums that keep the multipliers busy.
 constexpr Int enough_sums = 8;
 
-/// Drops axes of one step, and joins neighbours that are consecutive in both operands.
+/// The loops carry the accumulators, and after them the pointer that fetches ahead. A small tile has several
+/// sets of accumulators, which take the steps in turn.
+class TileGenerator {
+  public:
+    TileGenerator(IrWriter& builder, const TileProduct& product)
+        : b_(builder), product_(product), size_(product.rows * std::ssize(product.vectors)), unroll_(unrolling()) {
+        while (2 * sets_ * size_ <= enough_sums && unroll_ % (2 * sets_) == 0)
+            sets_ *= 2;
+    }
+
+    Values run() {
+        Values state = product_.initial;
+        while (std::ssize(state) < sets_ * size_)
+            state.push_back(b_.splat(is_real() ? IrWriter::real(0) : IrWriter::integer(0, DType::i32),
+                                     product_.vectors[state.size() % product_.vectors.size()]));
+        if (product_.ahead)
+            state.push_back(product_.ahead);
+        state = sum_over(b_, product_.depths, product_.left_type, unroll_, product_.left, product_.right,
+                         std::move(state), [&](const Value& left, const Value& right, Values now) {
+                             return steps(product_.depths.back(), left, right, std::move(now));
+                         });
+        for (Int i = sets_ * size_; i-- > size_;)
+            state[i - size_] = b_.add(state[i - size_], state[i]);
+        state.resize(size_);
+        return state;
+    }
+
+  private:
+    [[nodiscard]] bool is_real() const { return product_.left_type == DType::f32; }
+
+    [[nodiscard]] Int unrolling() const {
+        const Depth& depth = product_.depths.back();
+        if (depth.begin)
+            return 1;
+        if (depth.count.number() && *depth.count.number() <= 3)
+            return std::max<Int>(*depth.count.number(), 1);
+        return depth.multiple % 4 == 0 && size_ <= 16 ? 4 : depth.multiple % 2 == 0 ? 2 : 1;
+    }
+
+    /// The vectors of one step of the right operand.
+    Values weights_at(const Value& right, const Value& stride, Int step) {
+        // At a cache line for each vector, the processor's own prefetcher falls behind.
+        const bool streams = product_.ahead && product_.vectors[0] == cache_line && product_.rows >= 4;
+        const auto place = [&](Int steps, Int column) {
+            return stride.number() ? b_.offset(right, steps * *stride.number() + column)
+                                   : b_.offset(b_.step(right, b_.mul(stride, steps)), column);
+        };
+        const Int count = std::ssize(product_.vectors), lanes = product_.vectors[0];
+        for (Int word = 0; streams && 4 * word < count * lanes * static_cast<Int>(size_of(product_.storage));
+             word += lanes)
+            b_.prefetch(place(step + steps_ahead, word), 1);
+        if (product_.storage != DType::f32)
+            return load_floats(b_, place(step, 0), 0, product_.storage, lanes, count);
+        Values weights;
+        for (Int vector = 0; vector < count; ++vector) {
+            const Type type{product_.left_type, product_.vectors[vector]};
+            const Value start = place(step, vector * lanes);
+            weights.push_back(product_.masks.empty() ? b_.load(start, type)
+                                                     : b_.gather(start, type, product_.masks[vector]));
+        }
+        return weights;
+    }
+
+    Values steps(const Depth& depth, const Value& left, const Value& right, Values state) {
+        for (Int step = 0; step < unroll_; ++step) {
+            const Values weights = weights_at(right, depth.right, step);
+            auto next = static_cast<std::size_t>(step % sets_ * size_);
+            for (Int row = 0; row < product_.rows; ++row) {
+                const Value down = b_.mul(product_.row_stride, row), along = b_.mul(depth.left, step);
+                const Value place = down.number() && along.number() ? b_.step(left, b_.add(down, along))
+                                                                    : b_.step(b_.step(left, down), along);
+                const Value x = b_.load(place, {product_.left_type});
+                for (const Value& weight : weights) {
+                    state[next] = is_real() ? b_.fma(x, weight, state[next]) : b_.add(b_.mul(x, weight), state[next]);
+                    ++next;
+                }
+            }
+        }
+        fetch_ahead(b_, product_, static_cast<double>(unroll_), state);
+        return state;
+    }
+
+    IrWriter& b_;
+    const TileProduct& product_;
+    Int size_, unroll_, sets_ = 1;
+};
+
+} // namespace
+
 std::vector<Depth> merged(IrWriter& b, const std::vector<Depth>& depths) {
     std::vector<Depth> result;
     for (const Depth& depth : depths) {
@@ -30,125 +120,46 @@ std::vector<Depth> merged(IrWriter& b, const std::vector<Depth>& depths) {
     return result.empty() ? std::vector{Depth::of(1, 0, 0)} : result;
 }
 
-/// The loops carry the accumulators, and after them the pointer that fetches ahead. A small tile has several
-/// sets of accumulators, which take the steps in turn.
-class TileGenerator {
-  public:
-    TileGenerator(IrWriter& builder, const TileProduct& product)
-        : b_(builder), product_(product), size_(product.rows * std::ssize(product.vectors)), unroll_(unrolling()) {
-        while (2 * sets_ * size_ <= enough_sums && unroll_ % (2 * sets_) == 0)
-            sets_ *= 2;
-    }
+Values sum_over(IrWriter& b, std::span<const Depth> depths, DType left_type, Int unroll, const Value& left,
+                const Value& right, Values state, const Round& round) {
+    if (depths.empty())
+        return round(left, right, std::move(state));
+    const Depth& depth = depths[0];
+    const Int steps = depths.size() == 1 ? unroll : 1;
+    const auto inner = [&](const Value& from_left, const Value& from_right, Values now) {
+        return sum_over(b, depths.subspan(1), left_type, unroll, from_left, from_right, std::move(now), round);
+    };
+    if (depth.count.number() == steps)
+        return inner(left, right, std::move(state));
 
-    Values run() {
-        Values state = product_.initial;
-        while (std::ssize(state) < sets_ * size_)
-            state.push_back(b_.splat(IrWriter::real(0), product_.vectors[state.size() % product_.vectors.size()]));
-        if (product_.ahead)
-            state.push_back(product_.ahead);
-        state = sum(0, product_.left, product_.right, std::move(state));
-        for (Int i = sets_ * size_; i-- > size_;)
-            state[i - size_] = b_.add(state[i - size_], state[i]);
-        state.resize(size_);
-        return state;
-    }
+    const Value begin = depth.begin ? depth.begin : IrWriter::integer(0);
+    state.insert(state.end(),
+                 {b.step(left, b.mul(begin, depth.left), left_type), b.step(right, b.mul(begin, depth.right))});
+    const auto body = [&](const Value&, Values now) {
+        const Value from_left = now[now.size() - 2], from_right = now.back();
+        now.resize(now.size() - 2);
+        now = inner(from_left, from_right, std::move(now));
+        now.insert(now.end(), {b.step(from_left, b.mul(depth.left, steps), left_type),
+                               b.step(from_right, b.mul(depth.right, steps))});
+        return now;
+    };
+    state = depth.begin ? b.loop(begin, depth.end, steps, state, body) : b.each(begin, depth.count, steps, state, body);
+    state.resize(state.size() - 2);
+    return state;
+}
 
-  private:
-    [[nodiscard]] Int unrolling() const {
-        const Depth& depth = product_.depths.back();
-        if (depth.begin)
-            return 1;
-        if (depth.count.number() && *depth.count.number() <= 3)
-            return std::max<Int>(*depth.count.number(), 1);
-        return depth.multiple % 4 == 0 && size_ <= 16 ? 4 : depth.multiple % 2 == 0 ? 2 : 1;
-    }
-
-    Values sum(std::size_t level, const Value& left, const Value& right, Values state) {
-        const Depth& depth = product_.depths[level];
-        const bool innermost = level + 1 == product_.depths.size();
-        const Int unroll = innermost ? unroll_ : 1;
-        if (depth.count.number() == unroll)
-            return steps(depth, left, right, std::move(state));
-        const Value begin = depth.begin ? depth.begin : IrWriter::integer(0);
-        state.insert(state.end(),
-                     {b_.step(left, b_.mul(begin, depth.left)), b_.step(right, b_.mul(begin, depth.right))});
-        const auto body = [&](const Value&, Values now) {
-            const Value from_left = now[now.size() - 2], from_right = now.back();
-            now.resize(now.size() - 2);
-            now = innermost ? steps(depth, from_left, from_right, std::move(now))
-                            : sum(level + 1, from_left, from_right, std::move(now));
-            now.insert(now.end(), {b_.step(from_left, b_.mul(depth.left, unroll)),
-                                   b_.step(from_right, b_.mul(depth.right, unroll))});
-            return now;
-        };
-        state = depth.begin ? b_.loop(begin, depth.end, unroll, state, body)
-                            : b_.each(begin, depth.count, unroll, state, body);
-        state.resize(state.size() - 2);
-        return state;
-    }
-
-    /// The vectors of one step of the right operand.
-    Values weights_at(const Value& right, const Value& stride, Int step) {
-        // At a cache line for each vector, the processor's own prefetcher falls behind.
-        const bool streams = product_.ahead && product_.vectors[0] == cache_line && product_.rows >= 4;
-        const auto place = [&](Int steps, Int column) {
-            return stride.number() ? b_.offset(right, steps * *stride.number() + column)
-                                   : b_.offset(b_.step(right, b_.mul(stride, steps)), column);
-        };
-        Values weights;
-        for (Int column = 0; weights.size() < product_.vectors.size();) {
-            const Type type{product_.narrow ? DType::i32 : DType::f32, product_.vectors[weights.size()]};
-            if (streams)
-                b_.prefetch(place(step + steps_ahead, column), 1);
-            const Value loaded = product_.masks.empty()
-                                     ? b_.load(place(step, column), type)
-                                     : b_.gather(place(step, column), type, product_.masks[weights.size()]);
-            column += type.lanes;
-            if (!product_.narrow) {
-                weights.push_back(loaded);
-                continue;
-            }
-            weights.push_back(
-                b_.convert("bitcast", b_.binary("shl", loaded, IrWriter::integer(16, DType::i32)), DType::f32));
-            if (weights.size() < product_.vectors.size())
-                weights.push_back(
-                    b_.convert("bitcast", b_.both(loaded, IrWriter::integer(0xFFFF0000, DType::i32)), DType::f32));
-        }
-        return weights;
-    }
-
-    Values steps(const Depth& depth, const Value& left, const Value& right, Values state) {
-        for (Int step = 0; step < unroll_; ++step) {
-            const Values weights = weights_at(right, depth.right, step);
-            auto next = static_cast<std::size_t>(step % sets_ * size_);
-            for (Int row = 0; row < product_.rows; ++row) {
-                const Value down = b_.mul(product_.row_stride, row), along = b_.mul(depth.left, step);
-                const Value place = down.number() && along.number() ? b_.step(left, b_.add(down, along))
-                                                                    : b_.step(b_.step(left, down), along);
-                const Value x = b_.load(place, {DType::f32});
-                for (const Value& weight : weights) {
-                    state[next] = b_.fma(x, weight, state[next]);
-                    ++next;
-                }
-            }
-        }
-        if (product_.ahead) {
-            const auto floats = static_cast<Int>(std::ceil(product_.ahead_rate * static_cast<double>(unroll_)));
-            for (Int offset = 0; offset < floats; offset += cache_line)
-                b_.prefetch(b_.offset(state.back(), offset));
-            state.back() = b_.offset(state.back(), floats);
-        }
-        return state;
-    }
-
-    IrWriter& b_;
-    const TileProduct& product_;
-    Int size_, unroll_, sets_ = 1;
-};
-
-} // namespace
+void fetch_ahead(IrWriter& b, const TileProduct& product, double steps, Values& state) {
+    if (!product.ahead)
+        return;
+    const auto words = static_cast<Int>(std::ceil(product.ahead_rate * steps));
+    for (Int offset = 0; offset < words; offset += cache_line)
+        b.prefetch(b.offset(state.back(), offset));
+    state.back() = b.offset(state.back(), words);
+}
 
 Values multiply_tile(IrWriter& builder, TileProduct product) {
+    if (product.coded)
+        return multiply_coded_tile(builder, product);
     product.depths = merged(builder, product.depths);
     return TileGenerator(builder, product).run();
 }

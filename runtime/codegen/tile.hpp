@@ -5,6 +5,7 @@
 #pragma once
 
 #include "codegen/ir_writer.hpp"
+#include "codegen/weights.hpp"
 
 namespace reweave::codegen {
 
@@ -34,14 +35,30 @@ struct TileProduct {
     double ahead_rate = 0;
     /// The sums so far, row by row; none for zeros.
     Values initial;
-    /// The right operand is `bf16`: each word holds a column of an even vector, and above it one of the next.
-    bool narrow = false;
+    /// What the right operand, or the scales of its codes, are held as.
+    DType storage = DType::f32;
     /// If set, the lanes of each vector that may be read.
     Values masks;
+    /// The elements of the left operand, which its steps count. Those of the right count words.
+    DType left_type = DType::f32;
+    /// Of coded weights: their packing, the table of remainders, and the number of this panel in it.
+    std::shared_ptr<const Packing> coded;
+    Value remainders, panel;
 };
+
+/// Takes the two operands at one place in the sum and what is carried, and gives what is carried on.
+using Round = std::function<Values(const Value& left, const Value& right, Values state)>;
+/// The loops over `depths`, the last of which takes `unroll` steps in each round.
+Values sum_over(IrWriter& builder, std::span<const Depth> depths, DType left_type, Int unroll, const Value& left,
+                const Value& right, Values state, const Round& round);
+/// Drops axes of one step, and joins neighbours that are consecutive in both operands.
+std::vector<Depth> merged(IrWriter& builder, const std::vector<Depth>& depths);
+/// If the product fetches ahead: does so for this many steps, from the pointer that is last in `state`.
+void fetch_ahead(IrWriter& builder, const TileProduct& product, double steps, Values& state);
 
 /// The accumulators, row by row.
 Values multiply_tile(IrWriter& builder, TileProduct product);
+Values multiply_coded_tile(IrWriter& builder, const TileProduct& product);
 
 /// The heights of tile that serve any number of rows, the tallest first. If `few_rows` are usual, there are more.
 Dims tile_heights(Int tallest, bool few_rows);

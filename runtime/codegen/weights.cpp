@@ -1,7 +1,9 @@
 #include "codegen/weights.hpp"
 
+#include "codegen/packers.hpp"
 #include "codegen/toom_cook.hpp"
 #include "fusion/cost.hpp"
+#include "support/half_bits.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -17,7 +19,8 @@ using fusion::Kind;
 
 /// One panel of the operand, seen as [taps][channels][columns].
 struct Source {
-    const float* data;
+    const std::byte* data;
+    DType type;
     Int taps, channels, columns;
     Int tap_stride, channel_stride, column_stride;
 };
@@ -25,17 +28,30 @@ struct Source {
 /// Channels that are copied together, so that both sides of a transposition stay in the cache.
 constexpr Int strip = 16;
 
-/// Channels [first, first + count) to `target`, as [tap][channel][column] with these strides.
-void copy_strip(const Source& source, Int first, Int count, float* target, Int tap_stride, Int channel_stride) {
-    const float* start = source.data + first * source.channel_stride;
+template <class Element, class Widen>
+void copy_strip(const Source& source, Int first, Int count, float* target, Int tap_stride, Int channel_stride,
+                Widen widen) {
+    const Element* start = reinterpret_cast<const Element*>(source.data) + first * source.channel_stride;
     for (Int tap = 0; tap < source.taps; ++tap) {
         for (Int channel = 0; channel < count; ++channel) {
-            const float* from = start + tap * source.tap_stride + channel * source.channel_stride;
+            const Element* from = start + tap * source.tap_stride + channel * source.channel_stride;
             float* to = target + tap * tap_stride + channel * channel_stride;
             for (Int column = 0; column < source.columns; ++column)
-                to[column] = from[column * source.column_stride];
+                to[column] = std::bit_cast<float>(widen(from[column * source.column_stride]));
         }
     }
+}
+
+/// Channels [first, first + count) to `target`, as [tap][channel][column] with these strides.
+void copy_strip(const Source& source, Int first, Int count, float* target, Int tap_stride, Int channel_stride) {
+    if (source.type == DType::f16)
+        copy_strip<std::uint16_t>(source, first, count, target, tap_stride, channel_stride,
+                                  [](std::uint32_t bits) { return f16_bits_widened(bits); });
+    else if (source.type == DType::bf16)
+        copy_strip<std::uint16_t>(source, first, count, target, tap_stride, channel_stride,
+                                  [](std::uint32_t bits) { return bits << 16U; });
+    else
+        copy_strip<float>(source, first, count, target, tap_stride, channel_stride, std::identity());
 }
 
 /// Row i of `target` becomes the sum over j of `matrix[i][j]` times row j of `source`.
@@ -72,31 +88,27 @@ void transform_filter(const Source& source, const Packing& packing, float* targe
     }
 }
 
-/// Two vectors of `lanes` columns go into one of words, the first in the low halves.
-void narrow_rows(const float* rows, Int count, Int lanes, float* target) {
-    for (Int pair = 0; pair < count; pair += 2 * lanes)
-        for (Int lane = pair; lane < pair + lanes; ++lane)
-            *target++ = std::bit_cast<float>(std::bit_cast<std::uint32_t>(rows[lane]) >> 16U |
-                                             std::bit_cast<std::uint32_t>(rows[lane + lanes]));
-}
-
-float packed_element(const Packing& packing, const float* row, Int column) {
-    const Int lanes = packing.narrow_lanes;
-    if (lanes == 0)
-        return row[column];
+std::uint32_t packed_bits(const Packing& packing, const float* row, Int column) {
+    const Int lanes = packing.lanes;
+    if (packing.storage == DType::f32)
+        return std::bit_cast<std::uint32_t>(row[column]);
+    if (packing.storage == DType::f16)
+        return f16_bits_widened(reinterpret_cast<const std::uint16_t*>(row)[column]);
     const auto word = std::bit_cast<std::uint32_t>(row[column / (2 * lanes) * lanes + column % lanes]);
-    return std::bit_cast<float>(column / lanes % 2 == 0 ? word << 16U : word & 0xFFFF0000U);
+    return column / lanes % 2 == 0 ? word << 16U : word & 0xFFFF0000U;
 }
 
 /// Panel `panel` of matrix `matrix`, in `data`.
-Source source_of(const Packing& packing, Int matrix, Int panel, const float* data) {
+Source source_of(const Packing& packing, Int matrix, Int panel, const std::byte* data) {
     const Dims &shape = packing.shape, &strides = packing.source_strides;
     const std::size_t depth_axis = shape.size() - 2;
-    data += packing.offset + panel * packing.panel * strides.back();
+    const auto size = static_cast<Int>(size_of(packing.source));
+    data += size * (packing.offset + panel * packing.panel * strides.back());
     for (std::size_t axis = packing.matrix_axes; axis-- > 0; matrix /= shape[axis])
-        data += matrix % shape[axis] * strides[axis];
+        data += size * (matrix % shape[axis] * strides[axis]);
     const bool has_taps = depth_axis > packing.matrix_axes;
     return {data,
+            packing.source,
             has_taps ? shape[1] : 1,
             shape[depth_axis],
             std::min(packing.panel, shape.back() - panel * packing.panel),
@@ -107,16 +119,37 @@ Source source_of(const Packing& packing, Int matrix, Int panel, const float* dat
 
 } // namespace
 
-bool Packing::is_whole(std::size_t elements) const {
+void narrow_floats(const Packing& packing, const float* floats, Int count, float* packed) {
+    const auto bits = [&](Int i) { return std::bit_cast<std::uint32_t>(floats[i]); };
+    if (packing.storage == DType::f32) {
+        std::copy_n(floats, count, packed);
+    } else if (packing.storage == DType::f16) {
+        for (Int i = 0; i < count; ++i)
+            reinterpret_cast<std::uint16_t*>(packed)[i] = static_cast<std::uint16_t>(f32_bits_narrowed(bits(i)));
+    } else {
+        for (Int pair = 0; pair < count; pair += 2 * packing.lanes)
+            for (Int lane = pair; lane < pair + packing.lanes; ++lane)
+                *packed++ = std::bit_cast<float>(bits(lane) >> 16U | bits(lane + packing.lanes));
+    }
+}
+
+bool Packing::is_centred() const {
+    return coding->form == fusion::Coding::Form::scaled && coding->headers() == 1 &&
+           coding->zeros.double_at(0) + static_cast<double>(coding->shift()) == 1 << (coding->bits - 1);
+}
+
+bool Packing::is_whole(std::size_t bytes) const {
+    const Dims &sizes = coding ? coding->shape : shape, &steps = coding ? coding->strides : source_strides;
     std::vector<std::pair<Int, Int>> axes;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis)
-        if (shape[axis] > 1)
-            axes.emplace_back(source_strides[axis], shape[axis]);
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis)
+        if (sizes[axis] > 1)
+            axes.emplace_back(steps[axis], sizes[axis]);
     std::ranges::sort(axes);
     Int covered = 1;
     for (const auto& [stride, size] : axes)
         covered = stride == covered ? covered * size : -1;
-    return tile.empty() && std::cmp_equal(covered, elements);
+    const Int bits = coding ? coding->bits : 8 * static_cast<Int>(size_of(source));
+    return tile.empty() && std::cmp_equal(covered * bits, 8 * bytes);
 }
 
 Packing packing_of(const fusion::Plan& plan, const fusion::Stage& stage) {
@@ -126,11 +159,21 @@ Packing packing_of(const fusion::Plan& plan, const fusion::Stage& stage) {
     Packing packing{.panel = stage.tile.vectors * lanes, .source_strides = fusion::numbers_of(view.strides)};
     packing.offset = view.offset.value();
     packing.matrix_axes = anchor.kind == Kind::conv ? 1 : view.strides.size() - 2;
-    packing.narrow_lanes = stage.narrow ? lanes : 0;
-    packing.row = packing.panel / (stage.narrow ? 2 : 1);
+    packing.source = plan.weights_of(stage).dtype();
+    packing.storage = stage.storage;
+    packing.lanes = lanes;
+    packing.kernel = anchor.window.kernel;
+    packing.row = packing.panel * plan.step_bytes(stage) / 4;
     Dims& shape = packing.shape;
     for (const fusion::Size& size : plan.program[anchor.operands[1]].shape)
         shape.push_back(shape.size() < packing.matrix_axes && view.strides[shape.size()] == 0 ? 1 : size.value());
+    if (anchor.coding) {
+        packing.coding = *anchor.coding;
+        packing.dot = plan.options.machine.dot;
+        packing.group = stage.group;
+        shape[shape.size() - 2] = anchor.coding->blocks();
+        shape[0] = anchor.kind == Kind::conv ? anchor.coding->shape[0] : shape[0];
+    }
     // So that uses of one matrix at different ranks pack alike.
     for (; anchor.kind == Kind::matmul && packing.matrix_axes > 0 && shape[0] == 1; --packing.matrix_axes) {
         shape.erase(shape.begin());
@@ -141,7 +184,6 @@ Packing packing_of(const fusion::Plan& plan, const fusion::Stage& stage) {
     packing.depth = fusion::product(std::span(shape).first(shape.size() - 1).subspan(packing.matrix_axes));
     if (!anchor.window.tile.empty()) {
         packing.tile = anchor.window.tile;
-        packing.kernel = anchor.window.kernel;
         packing.matrices = fusion::winograd_points(anchor.window);
         packing.depth = shape[2];
     }
@@ -159,7 +201,11 @@ Dims Packing::strides(std::size_t rank) const {
     return result;
 }
 
-void pack(const Packing& packing, Int panel, const float* source, float* packed) {
+void pack(const Packing& packing, Int panel, const std::byte* source, float* packed, Remainders& remainders) {
+    if (packing.coding) {
+        pack_codes(packing, panel, source, packed, remainders);
+        return;
+    }
     packed += panel * packing.panel_size();
     if (!packing.tile.empty()) {
         transform_filter(source_of(packing, 0, panel, source), packing, packed);
@@ -171,7 +217,7 @@ void pack(const Packing& packing, Int panel, const float* source, float* packed)
         float* const target = packed + matrix * packing.panels * packing.panel_size();
         for (Int channel = 0; channel < from.channels; channel += strip) {
             const Int count = std::min(strip, from.channels - channel), room = strip * packing.panel;
-            if (packing.narrow_lanes == 0) {
+            if (packing.storage == DType::f32) {
                 copy_strip(from, channel, count, target + channel * packing.row, from.channels * packing.row,
                            packing.row);
                 continue;
@@ -179,21 +225,33 @@ void pack(const Packing& packing, Int panel, const float* source, float* packed)
             wide.resize(from.taps * room);
             copy_strip(from, channel, count, wide.data(), room, packing.panel);
             for (Int tap = 0; tap < from.taps; ++tap)
-                narrow_rows(&wide[tap * room], count * packing.panel, packing.narrow_lanes,
-                            target + (tap * from.channels + channel) * packing.row);
+                narrow_floats(packing, &wide[tap * room], count * packing.panel,
+                              target + (tap * from.channels + channel) * packing.row);
         }
     }
 }
 
-void unpack(const Packing& packing, Int panel, const float* packed, float* source) {
+void unpack(const Packing& packing, Int panel, const float* packed, std::span<const std::uint32_t> table,
+            std::byte* source) {
+    if (packing.coding) {
+        unpack_codes(packing, panel, packed, table, source);
+        return;
+    }
     for (Int matrix = 0; matrix < packing.matrices; ++matrix) {
         const Source to = source_of(packing, matrix, panel, source);
+        std::byte* const start = source + (to.data - source);
         const float* row = packed + (matrix * packing.panels + panel) * packing.panel_size();
         for (Int step = 0; step < packing.depth; ++step, row += packing.row) {
-            float* const first = source + (to.data - source) + step / to.channels * to.tap_stride +
-                                 step % to.channels * to.channel_stride;
-            for (Int column = 0; column < to.columns; ++column)
-                first[column * to.column_stride] = packed_element(packing, row, column);
+            const Int first = step / to.channels * to.tap_stride + step % to.channels * to.channel_stride;
+            for (Int column = 0; column < to.columns; ++column) {
+                const std::uint32_t bits = packed_bits(packing, row, column);
+                const Int at = first + column * to.column_stride;
+                if (fusion::is_half(to.type))
+                    reinterpret_cast<std::uint16_t*>(start)[at] =
+                        to.type == DType::f16 ? f32_bits_narrowed(bits) : bits >> 16U;
+                else
+                    reinterpret_cast<std::uint32_t*>(start)[at] = bits;
+            }
         }
     }
 }

@@ -17,7 +17,8 @@ class WindowGenerator {
     explicit WindowGenerator(Emitter& emitter)
         : e_(emitter), b_(emitter.builder), anchor_(emitter.program[emitter.stage.anchor]), window_(anchor_.window),
           input_(emitter.program[anchor_.operands[0]].shape), strides_(emitter.stage.operands[0].strides),
-          last_(window_.kernel.size() - 1), weighted_(anchor_.operands.size() > 1) {}
+          last_(window_.kernel.size() - 1), weighted_(anchor_.operands.size() > 1),
+          type_(emitter.program[anchor_.operands[0]].dtype) {}
 
     void run() {
         const auto outer = std::span(anchor_.shape).first(last_ + 1);
@@ -97,9 +98,10 @@ class WindowGenerator {
     }
 
     void emit_tile(Tile tile) {
-        const Value start =
-            b_.offset(e_.operand(0), e_.value(outer_[0] * strides_[0] +
-                                              (tile.is_edge ? 0 : origin(last_, tile.first) * strides_[last_ + 1])));
+        const Value start = b_.offset(
+            e_.operand(0),
+            e_.value(outer_[0] * strides_[0] + (tile.is_edge ? 0 : origin(last_, tile.first) * strides_[last_ + 1])),
+            type_);
         const auto body = [&](const Index& column, Int lanes) {
             tile.column = column;
             tile.lanes = lanes;
@@ -123,6 +125,17 @@ class WindowGenerator {
         return output * window_.strides[axis] - window_.pads[axis];
     }
 
+    /// The elements of the input there, as `f32` and less its zero point.
+    Value element(const Value& pointer, Int lanes) {
+        Value x = b_.read(pointer, {type_, lanes});
+        if (type_ == DType::f32)
+            return x;
+        x = b_.convert("zext", x, DType::i32);
+        if (anchor_.operands.size() > 2)
+            x = b_.sub(x, b_.convert("zext", b_.constant(e_.operand(2), {type_}), DType::i32));
+        return b_.convert("sitofp", x, DType::f32);
+    }
+
     Value combined(const Value& total, const Value& x, const std::function<Value()>& weight) {
         return weighted_ ? b_.fma(x, weight(), total) : apply(b_, anchor_.function, DType::f32, {total, x});
     }
@@ -130,10 +143,9 @@ class WindowGenerator {
     Values emit_taps(const Tile& tile, std::size_t axis, const Value& input, const Value& weights,
                      const Values& totals) {
         if (axis > last_) {
-            const auto read = [&](const Value& row) {
-                return b_.read(b_.offset(row, e_.value(tile.column)), {DType::f32, tile.lanes});
-            };
-            return {combined(totals[0], read(input), [&] { return read(weights); })};
+            const Value column = e_.value(tile.column);
+            return {combined(totals[0], element(b_.offset(input, column, type_), tile.lanes),
+                             [&] { return b_.read(b_.offset(weights, column), {DType::f32, tile.lanes}); })};
         }
         if (axis == last_ && !tile.is_edge)
             return emit_last_taps(tile, input, weights, totals);
@@ -142,9 +154,10 @@ class WindowGenerator {
         const auto taps_below = [&](const Size& limit) {
             return e_.taps_below(start, dilation, window_.kernel[axis], limit);
         };
-        const Value first = b_.offset(input, b_.mul(start, e_.size(strides_[axis + 1])));
+        const Value first = b_.offset(input, b_.mul(start, e_.size(strides_[axis + 1])), type_);
         const auto body = [&](const Value& tap, const Values& so_far) {
-            return emit_taps(tile, axis + 1, b_.offset(first, b_.mul(tap, e_.size(dilation * strides_[axis + 1]))),
+            return emit_taps(tile, axis + 1,
+                             b_.offset(first, b_.mul(tap, e_.size(dilation * strides_[axis + 1])), type_),
                              weighted_ ? b_.offset(weights, b_.mul(tap, e_.size(weight_step(axis)))) : weights, so_far);
         };
         // Lowering has seen that each window of a fixed image has a tap.
@@ -156,8 +169,8 @@ class WindowGenerator {
     Values emit_last_taps(const Tile& tile, const Value& input, const Value& weights, Values totals) {
         const Type type{DType::f32, tile.lanes};
         const Value column = e_.value(tile.column);
-        const auto read = [&](const Value& row, const Size& offset) {
-            return b_.read(b_.step(b_.offset(row, column), e_.size(offset)), type);
+        const auto place = [&](const Value& row, const Size& offset, DType element) {
+            return b_.step(b_.offset(row, column, element), e_.size(offset), element);
         };
         std::multimap<Int, std::pair<Int, Int>> reads;
         for (Int output = 0; output < tile.count; ++output) {
@@ -168,8 +181,9 @@ class WindowGenerator {
         }
         for (const auto& [at, use] : reads) {
             const Size weight = weighted_ ? use.second * weight_step(last_) : 0;
-            totals[use.first] = combined(totals[use.first], read(input, at * strides_[last_ + 1]),
-                                         [&] { return read(weights, weight); });
+            totals[use.first] =
+                combined(totals[use.first], element(place(input, at * strides_[last_ + 1], type_), tile.lanes),
+                         [&] { return b_.read(place(weights, weight, DType::f32), type); });
         }
         return totals;
     }
@@ -182,6 +196,8 @@ class WindowGenerator {
     const Sizes& strides_;
     std::size_t last_;
     bool weighted_;
+    /// Of the input: `f32` or `u8`.
+    DType type_;
     /// The image and the spatial coordinates but the last.
     Coordinates outer_;
 };

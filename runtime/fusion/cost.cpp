@@ -47,6 +47,17 @@ StageCycles winograd_cycles(const Machine& machine, WinogradSize size, Int chann
     return {product_cycles(machine, rows, channels, columns) + transform * columns, transform * channels};
 }
 
+/// Against that of `f32`: the work for one element of a product's first operand.
+double product_work(const Plan& plan, const Stage& stage) {
+    const Coding* coding = plan.coding_of(stage);
+    if (coding == nullptr)
+        return plan.program[stage.anchor].dtype == DType::f32 ? 1 : 2;
+    const Dot dot = plan.options.machine.dot;
+    const double word = dot == Dot::quads ? 1 : dot == Dot::plain ? 7 : stage.group > 1 || coding->bits == 4 ? 1.5 : 2;
+    const double step = coding->form == Coding::Form::scaled ? 1.3 * coding->block : word * coding->block / 4;
+    return step / coding->span;
+}
+
 /// One step along the depth: bound by the multipliers, their latency, the decoders or the cache.
 double step_cycles(const Machine& machine, Tile tile, Int depth) {
     const double products = tile.rows * tile.vectors;
@@ -151,7 +162,9 @@ void set_prices(const Plan& plan, const Stage& stage, StageForm& form) {
         form.repeated_cycles = own.repeated;
         return;
     }
-    const auto products = [](Int count) { return static_cast<double>(count) / tile_efficiency; };
+    const auto products = [&](Int count) {
+        return static_cast<double>(count) * product_work(plan, stage) / tile_efficiency;
+    };
     double work = tap_work;
     switch (anchor.kind) {
     case Kind::matmul: work = products(1); break;
@@ -176,7 +189,8 @@ Size weight_bytes(const Plan& plan, const Stage& stage) {
                              : anchor.kind == Kind::conv && anchor.window.tile.empty() ? 4
                                                                                        : 2;
     const Int points = anchor.window.tile.empty() ? 1 : winograd_points(anchor.window);
-    return product(std::span(weights).last(axes)) * (points * (stage.narrow ? 2 : 4));
+    const Int span = anchor.coding ? anchor.coding->span : 1;
+    return floor_div(product(std::span(weights).last(axes)), span) * (points * plan.step_bytes(stage));
 }
 
 TaskCost::TaskCost(const Machine& machine, std::span<const Load> stages)
@@ -253,7 +267,8 @@ double TaskCost::cycles(Int lines, Int band, double share, bool has_halo) const 
 
 Int depth_passes(const Plan& plan, const Stage& stage) {
     if (!plan.has_weights(stage) || !plan.program[stage.anchor].window.tile.empty() ||
-        !plan.program[stage.anchor].is_contraction())
+        !plan.program[stage.anchor].is_contraction() || plan.program[stage.anchor].dtype != DType::f32 ||
+        plan.coding_of(stage) != nullptr)
         return 1;
     const Primitive& anchor = plan.program[stage.anchor];
     const Dims weights = plan.program.typical(plan.program[anchor.operands[1]].shape);
@@ -317,14 +332,14 @@ Dims choose_winograd(const Machine& machine, const Window& window, Int channels,
 
 Tile choose_tile(const Machine& machine, const Product& product) {
     const Int shortest = *std::min_element(product.runs.begin(), product.runs.end());
-    const Int spare = machine.fma ? 1 : 2; // for the broadcast, and for a product before it is added
+    const Int spare = std::max<Int>(product.spare, machine.fma ? 1 : 2);
     Tile best;
     double least = std::numeric_limits<double>::max();
     const Int step = product.pairs ? 2 : 1, widest = round_up(ceil_div(product.columns, machine.lanes), step);
     for (Int vectors = step; vectors <= std::min<Int>(8, widest); vectors += step) {
         if (product.vectors != 0 && vectors != product.vectors)
             continue;
-        const Int most = std::min<Int>((machine.registers - spare - vectors) / vectors, 16);
+        const Int most = std::min<Int>((machine.registers - spare - vectors) / (vectors * product.each), 16);
         for (Int rows = 1; rows <= (product.padded ? most : std::min(most, shortest)); ++rows) {
             if (const double cycles = tile_cycles(machine, product, {rows, vectors}); cycles < least) {
                 least = cycles;

@@ -67,6 +67,10 @@ struct Product {
     /// The vectors must come in pairs; unless 0, there must be this many.
     bool pairs = false;
     Int vectors = 0;
+    /// Registers beside the sums and the weights: for the broadcast, a product before it is added, and constants.
+    Int spare = 1;
+    /// Registers for each sum: 2 beside a partial one.
+    Int each = 1;
 };
 Tile choose_tile(const Machine& machine, const Product& product);
 

@@ -45,7 +45,21 @@ bool has_open_size(const Plan& plan, const Stage& stage) {
 Product product_of(const Plan& plan, const Stage& stage) {
     const Primitive& anchor = plan.program[stage.anchor];
     const Dims weights = plan.program.typical(plan.program[anchor.operands[1]].shape);
-    Product problem{.depth = weights[weights.size() - 2], .columns = weights.back(), .pairs = stage.narrow};
+    Product problem{
+        .depth = weights[weights.size() - 2], .columns = weights.back(), .pairs = stage.storage == DType::bf16};
+    if (const Coding* coding = plan.coding_of(stage); coding != nullptr && coding->form != Coding::Form::scaled) {
+        const Dot dot = plan.options.machine.dot;
+        problem.depth = coding->blocks() * coding->block / 4;
+        problem.each = stage.group > 1 ? 2 : 1;
+        problem.pairs = problem.pairs || (dot == Dot::pairs && problem.columns % (2 * plan.options.machine.lanes) == 0);
+        problem.spare = (dot == Dot::quads   ? 1
+                         : dot == Dot::plain ? 5
+                         : stage.group > 1   ? 2
+                                             : 3) +
+                        (coding->bits == 4 ? 1 : 0);
+    } else if (coding != nullptr || anchor.dtype != DType::f32) {
+        problem.spare = 2;
+    }
     problem.depth *= anchor.window.tile.empty() ? product(anchor.window.kernel) : 1;
     return problem;
 }

@@ -15,18 +15,20 @@ namespace {
 const LowererEntry* find_lowerer(ir::Op op) {
     static const Lowerers table = [] {
         Lowerers all;
-        for (const auto add : {add_elementwise, add_movement, add_indexing, add_reductions, add_products, add_windows,
-                               add_attention, add_recurrent, add_einsum})
+        for (const auto add : {add_elementwise, add_movement, add_indexing, add_reductions, add_products, add_coded,
+                               add_quantizers, add_windows, add_attention, add_recurrent, add_einsum})
             add(all);
         return all;
     }();
-    const auto found = table.find(op.name());
-    return op.domain().empty() && found != table.end() ? &found->second : nullptr;
+    const auto found = table.find(cat(op.domain(), op.domain().empty() ? "" : ".", op.name()));
+    return found != table.end() ? &found->second : nullptr;
 }
 
-/// The 16-bit floats are left to the reference engine.
-bool is_compiled(DType type) {
-    return is_plain(type) && type != DType::f16 && type != DType::bf16;
+/// Kernels only move and convert the 16-bit floats; `widen` has taken the arithmetic out of them.
+bool is_compiled(DType type, ir::Op op) {
+    constexpr std::array converters{"Cast", "CastLike", "ConstantOfShape", "QuantizeLinear", "DequantizeLinear"};
+    return is_plain(type) && (!is_half(type) || (ops::only_moves(op) && !op.name().starts_with("Scatter")) ||
+                              std::ranges::any_of(converters, [&](const char* name) { return op.is(name); }));
 }
 
 class GraphLowerer {
@@ -48,6 +50,8 @@ class GraphLowerer {
                     tensor_of(operand);
             if (graph_[node].op == markers::sized())
                 lower_sized(node);
+            else if (graph_[node].op == markers::widened())
+                values_[graph_[node].outputs[0].index] = program_.cast(tensor_of(graph_[node].operands[0]), DType::f32);
             else if (graph_[node].op == markers::guarded())
                 lower_guarded(graph_[node]);
             else if (!lower_sizes(graph_[node]) && !lower_empty(node) && !fold(node) && !lower_node(node))
@@ -184,7 +188,7 @@ class GraphLowerer {
                 return false;
         const bool grows = node.op.is("Expand") || node.op.is("ConstantOfShape") || node.op.is("Tile");
         if ((grows && element_count(graph_[node.outputs[0]].facts.shape.sizes()) > (1U << 16U)) ||
-            !node.bodies.empty() || !ops::is_pure(graph_, id))
+            !node.bodies.empty() || !node.op.domain().empty() || !ops::is_pure(graph_, id))
             return false;
         const std::vector<Tensor> results = ops::evaluate(node.op, node.attributes, inputs, node.outputs.size());
         for (std::size_t slot = 0; slot < node.outputs.size(); ++slot)
@@ -201,12 +205,14 @@ class GraphLowerer {
                 continue;
             const Primitive& tensor = program_[values_[operand.index]];
             const bool is_list = tensor.constant && operand != node.operands[0] && ops::traits(node.op).reduce;
-            if (tensor.opaque || !is_compiled(tensor.dtype) || (tensor.size == 0 && !takes_empty && !is_list))
+            if (tensor.constant && !node.op.domain().empty()) // codes and scales, which only packing reads
+                continue;
+            if (tensor.opaque || !is_compiled(tensor.dtype, node.op) || (tensor.size == 0 && !takes_empty && !is_list))
                 return false;
         }
         return std::ranges::all_of(node.outputs, [&](ir::ValueId output) {
             return !graph_[output].is_used() ||
-                   (is_sized(output) && is_compiled(graph_[output].facts.dtype) && is_decided(output));
+                   (is_sized(output) && is_compiled(graph_[output].facts.dtype, node.op) && is_decided(output));
         });
     }
 

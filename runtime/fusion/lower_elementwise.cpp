@@ -1,5 +1,6 @@
 // The elementwise operators, each as one scalar formula.
 #include "fusion/lowering.hpp"
+#include "fusion/term.hpp"
 
 #include <cmath>
 #include <limits>
@@ -7,33 +8,6 @@
 
 namespace reweave::fusion {
 namespace {
-
-/// A tensor in a formula.
-struct Term {
-    Program* program;
-    TensorId id;
-
-    [[nodiscard]] DType type() const { return (*program)[id].dtype; }
-    [[nodiscard]] Term number(double value) const {
-        return {program, program->constant(Tensor::scalar(type(), value))};
-    }
-    [[nodiscard]] Term apply(Scalar function) const { return {program, program->map(function, {id})}; }
-    [[nodiscard]] Term apply(Scalar function, Term other) const {
-        return {program, program->map(function, {id, other.id})};
-    }
-    [[nodiscard]] Term apply(Scalar function, double other) const { return apply(function, number(other)); }
-    [[nodiscard]] Term as(DType to) const { return {program, program->cast(id, to)}; }
-
-    template <class T> Term operator+(T other) const { return apply(Scalar::add, other); }
-    template <class T> Term operator-(T other) const { return apply(Scalar::sub, other); }
-    template <class T> Term operator*(T other) const { return apply(Scalar::mul, other); }
-    template <class T> Term operator/(T other) const { return apply(Scalar::div, other); }
-    template <class T> Term operator<(T other) const { return apply(Scalar::less, other); }
-};
-
-Term select(Term condition, Term yes, Term no) {
-    return {yes.program, yes.program->map(Scalar::select, {condition.id, yes.id, no.id})};
-}
 
 /// The inputs of a node, all in one layout.
 class Formula {
@@ -173,55 +147,13 @@ bool batch_normalization(Lowering& lowering) {
     return lowering.give_from(((x - term(parameters[2])) * term(scale) + term(parameters[1])).id, order);
 }
 
-/// The scale and the zero point of a QuantizeLinear or a DequantizeLinear, beside data in `order`.
-struct Quantization {
-    Term scale;
-    std::optional<Term> zero;
-};
-
-std::optional<Quantization> quantization(Lowering& in, const Dims& order) {
-    if (in.type(1) != DType::f32 || in.attributes.get_int("block_size", 0) != 0)
-        return std::nullopt;
-    const Sizes shape = in.shape(0);
-    const Int axis = in.axis(1);
-    std::vector<Term> terms;
-    for (std::size_t input = 1; in.has(input); ++input) {
-        Sizes along(shape.size(), 1);
-        if (product(in.shape(input)) != 1) {
-            if (axis < 0 || axis >= std::ssize(shape) || in.shape(input) != Sizes{shape[axis]})
-                return std::nullopt;
-            along[axis] = shape[axis];
-        }
-        terms.push_back({&in.program, in.program.reshape(in.in(input), permute(along, order))});
-    }
-    return Quantization{terms[0], terms.size() > 1 ? std::optional(terms[1].as(DType::f32)) : std::nullopt};
-}
-
-/// Integers of up to 16 bits are exact in `f32`, and so are their sums.
-bool is_narrow_integer(DType type) {
-    return is_integer(type) && size_of(type) <= 2;
-}
-
-bool quantize(Lowering& in) {
-    const Dims order = in.order_of(in.in(0));
-    const auto given = quantization(in, order);
-    const DType type = in.result_type();
-    if (!given || in.type() != DType::f32 || !is_narrow_integer(type) || in.attributes.get_int("precision", 0) != 0)
+/// Going by way of `f32` would round a double twice.
+bool convert(Lowering& lowering) {
+    const DType type = lowering.result_type();
+    if (lowering.type() == DType::f64 && is_half(type))
         return false;
-    const double count = std::ldexp(1, 8 * static_cast<int>(size_of(type))), least = is_signed(type) ? -count / 2 : 0;
-    const Term steps = (Term{&in.program, in.reorder(in.in(0), order)} / given->scale).apply(Scalar::round);
-    const Term moved = given->zero ? steps + *given->zero : steps;
-    return in.give_from(moved.apply(Scalar::at_least, least).apply(Scalar::at_most, least + count - 1).as(type).id,
-                        order);
-}
-
-bool dequantize(Lowering& in) {
-    const Dims order = in.order_of(in.in(0));
-    const auto given = quantization(in, order);
-    if (!given || !is_narrow_integer(in.type()) || in.result_type() != DType::f32)
-        return false;
-    const Term steps = Term{&in.program, in.reorder(in.in(0), order)}.as(DType::f32);
-    return in.give_from(((given->zero ? steps - *given->zero : steps) * given->scale).id, order);
+    const Formula in(lowering);
+    return in.give(in[0].as(type));
 }
 
 using In = const Formula&;
@@ -266,14 +198,13 @@ void add_elementwise(Lowerers& table) {
         {"Sign", of_any_type<sign>},
         {"Pow", power},
         {"Div", of_any_type<variadic<Scalar::div>>},
-        {"QuantizeLinear", quantize},
-        {"DequantizeLinear", dequantize},
+
         {"BatchNormalization", batch_normalization},
         {"Not", of_any_type<+[](In in) { return in[0].apply(Scalar::bit_xor, 1.0); }>},
         {"Relu", of_any_type<+[](In in) { return in[0].apply(Scalar::at_least, 0.0); }>},
         {"Where", of_any_type<+[](In in) { return select(in[0], in[1], in[2]); }>},
-        {"Cast", of_any_type<+[](In in) { return in[0].as(in->result_type()); }>},
-        {"CastLike", of_any_type<+[](In in) { return in[0].as(in->result_type()); }>},
+        {"Cast", convert},
+        {"CastLike", convert},
         {"PRelu", of_any_type<+[](In in) { return leaky(in[0], in[1]); }>},
         {"LeakyRelu", of_floats<+[](In in) { return leaky(in[0], in[0].number(in->real("alpha"))); }>},
         {"Reciprocal", of_floats<+[](In in) { return in[0].number(1) / in[0]; }>},

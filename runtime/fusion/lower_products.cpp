@@ -8,25 +8,35 @@
 namespace reweave::fusion {
 namespace {
 
+/// The second input, or the 16-bit constant that it is a cast of: packing reads that.
+TensorId weights_of(const Lowering& in) {
+    const Primitive& cast = in.program[in.in(1)];
+    if (cast.kind != Kind::map || cast.function != Scalar::cast || cast.shape.size() < 2)
+        return in.in(1);
+    const Primitive& source = in.program[cast.operands[0]];
+    return source.constant && is_half(source.dtype) ? cast.operands[0] : in.in(1);
+}
+
 bool matmul(Lowering& in) {
-    if (in.type() != DType::f32)
+    if (in.type() != DType::f32 && in.type() != DType::i32)
         return false;
     const TensorId a = in.shape(0).size() == 1 ? in.program.with_rank(in.in(0), 2) : in.in(0);
-    const TensorId b = in.shape(1).size() == 1 ? in.program.reshape(in.in(1), {in.shape(1)[0], 1}) : in.in(1);
+    const TensorId b = in.shape(1).size() == 1 ? in.program.reshape(in.in(1), {in.shape(1)[0], 1}) : weights_of(in);
     return in.give(multiply(in.program, a, b));
 }
 
 bool gemm(Lowering& in) {
     if (in.type() != DType::f32)
         return false;
-    const auto operand = [&](std::size_t input, std::string_view flag) {
-        return in.attributes.get_int(flag, 0) != 0 ? in.program.transpose(in.in(input), {1, 0}) : in.in(input);
+    const auto operand = [&](TensorId tensor, std::string_view flag) {
+        return in.attributes.get_int(flag, 0) != 0 ? in.program.transpose(tensor, {1, 0}) : tensor;
     };
     const auto scaled = [&](TensorId tensor, std::string_view name) {
         const float factor = in.real(name);
         return factor == 1 ? tensor : in.program.map(Scalar::mul, {tensor, in.number(factor, DType::f32)});
     };
-    const TensorId result = scaled(multiply(in.program, operand(0, "transA"), operand(1, "transB")), "alpha");
+    const TensorId result =
+        scaled(multiply(in.program, operand(in.in(0), "transA"), operand(weights_of(in), "transB")), "alpha");
     if (!in.has(2) || in.real("beta") == 0)
         return in.give(result);
     return in.give(in.program.map(Scalar::add, {result, scaled(in.in(2), "beta")}));
@@ -82,7 +92,7 @@ TensorId multiply(Program& program, TensorId a, TensorId b) {
     Sizes shape = left;
     shape.back() = right.back();
     const std::vector<TensorId> operands{program.broadcast(a, left), program.broadcast(b, right)};
-    return program.add({.kind = Kind::matmul, .shape = shape, .operands = operands});
+    return program.add({.kind = Kind::matmul, .dtype = program[a].dtype, .shape = shape, .operands = operands});
 }
 
 void add_products(Lowerers& table) {

@@ -1,6 +1,8 @@
 // Convolutions and pooling.
+#include "fusion/bytes.hpp"
 #include "fusion/cost.hpp"
 #include "fusion/lowering.hpp"
+#include "ops/arrays.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/geometry.hpp"
 
@@ -65,7 +67,7 @@ bool has_taps(Program& program, const Frame& frame) {
 std::optional<Frame> frame_of(const Lowering& in) {
     const std::size_t rank = in.shape(0).size();
     const auto geometry = ops::geometry(in.graph(), in.node, in.result_shape());
-    if (in.type() != DType::f32 || rank < 3 || !geometry)
+    if ((in.type() != DType::f32 && !is_byte(in.type())) || rank < 3 || !geometry)
         return std::nullopt;
     Frame frame{iota(rank)};
     std::rotate(frame.order.begin() + 1, frame.order.begin() + 2, frame.order.end());
@@ -132,7 +134,12 @@ bool pool(Lowering& in, Scalar function) {
         return false;
     if (product(frame->window.kernel) == 1 && frame->input == frame->output)
         return in.give(in.in(0));
-    TensorId result = slide(in.program, *frame, function, {in.reorder(in.in(0), frame->order)});
+    const TensorId image = in.reorder(in.in(0), frame->order);
+    if (is_byte(in.type())) {
+        const TensorId greatest = slide(in.program, *frame, function, {as_unsigned(in.program, image)});
+        return in.give_from(from_unsigned(in.program, in.program.cast(greatest, DType::u8), in.type()), frame->order);
+    }
+    TensorId result = slide(in.program, *frame, function, {image});
     if (function == Scalar::add) {
         bool overhangs = in.attributes.get_int("ceil_mode", 0) != 0;
         for (std::size_t axis = 0; axis < frame->axes(); ++axis)
@@ -146,7 +153,7 @@ bool pool(Lowering& in, Scalar function) {
 
 /// `image`, whose channels are last, with the padding made real. An image of few channels that lies
 /// channel by channel keeps that order within each row, where it is copied as whole vectors.
-TensorId padded_image(Lowering& in, const Frame& frame, TensorId image) {
+TensorId padded_image(Lowering& in, const Frame& frame, TensorId image, TensorId fill) {
     Sizes starts(frame.input.size(), 0), padded = frame.input;
     for (std::size_t axis = 0; axis < frame.axes(); ++axis) {
         starts[axis + 1] = frame.window.pads[axis];
@@ -154,17 +161,19 @@ TensorId padded_image(Lowering& in, const Frame& frame, TensorId image) {
         padded[axis + 1] = span.is_known() && filled.is_known() ? max(span, filled) : filled + frame.end_pads[axis];
     }
     Dims order = iota(starts.size());
-    if (frame.axes() > 1 && frame.input.back().value() <= 8 && in.order_of(in.in(0)) != frame.order)
+    if (frame.axes() > 1 && frame.input.back().value() <= 8 && in.type() == DType::f32 &&
+        in.order_of(in.in(0)) != frame.order)
         std::rotate(order.begin() + 2, order.end() - 1, order.end());
-    const TensorId whole = in.program.pad(in.program.transpose(image, order), permute(starts, order),
-                                          permute(padded, order), in.number(0, DType::f32));
+    const TensorId whole =
+        in.program.pad(in.program.transpose(image, order), permute(starts, order), permute(padded, order), fill);
     return in.program.transpose(whole, inverse(order));
 }
 
 /// The first input, channels last, which must have as many as the filter reads.
-TensorId image_of(Lowering& in, Frame& frame, Int channels) {
+TensorId image_of(Lowering& in, Frame& frame, Int channels, TensorId input = no_tensor) {
     frame.input.back() = channels;
-    return in.program.transpose(in.fit(in.in(0), permute(frame.input, inverse(frame.order))), frame.order);
+    return in.program.transpose(
+        in.fit(input == no_tensor ? in.in(0) : input, permute(frame.input, inverse(frame.order))), frame.order);
 }
 
 /// `weights` is [G, taps, C, O].
@@ -179,7 +188,7 @@ TensorId convolve(Lowering& in, Frame frame, TensorId weights) {
                  std::max(window.pads[axis].value(), frame.end_pads[axis].value()) < window.kernel[axis];
     if (in.options.numerics >= Numerics::rounding && !in.is_read_exactly && in.constant(1) && filter[0] == 1 && inside)
         window.tile = choose_winograd(in.options.machine, window, filter[2], program.typical(frame.output));
-    const TensorId input = window.tile.empty() ? padded_image(in, frame, image) : image;
+    const TensorId input = window.tile.empty() ? padded_image(in, frame, image, in.number(0, DType::f32)) : image;
     if (window.tile.empty()) {
         window.data_begin = std::exchange(window.pads, Sizes(frame.axes(), 0));
         for (std::size_t axis = 0; axis < frame.axes(); ++axis)
@@ -218,6 +227,13 @@ TensorId with_bias(Lowering& in, TensorId result) {
     return in.has(2) ? in.program.map(Scalar::add, {result, in.fit(in.in(2), {in.program[result].columns()})}) : result;
 }
 
+bool is_depthwise(Lowering& in, const Frame& frame) {
+    const Dims filter = numbers_of(in.shape(1));
+    const Int groups = in.attributes.get_int("group", 1);
+    return groups > 1 && groups == filter[0] && filter[1] == 1 && frame.is_narrow() &&
+           (!are_known(frame.input) || has_taps(in.program, frame));
+}
+
 bool conv(Lowering& in) {
     auto frame = frame_of(in);
     if (!frame)
@@ -227,10 +243,9 @@ bool conv(Lowering& in) {
     const TensorId trimmed = in.constant(1) ? trim_filter(in, *frame) : in.in(1);
     const Int groups = in.attributes.get_int("group", 1);
     const Int taps = product(frame->window.kernel);
-    const bool is_open = !are_known(frame->input);
+
     TensorId result = no_tensor;
-    if (groups > 1 && groups == filter[0] && filter[1] == 1 && frame->is_narrow() &&
-        (is_open || has_taps(program, *frame))) {
+    if (is_depthwise(in, *frame)) {
         const TensorId weights = in.reorder(program.reshape(trimmed, {groups, taps}), {1, 0});
         const TensorId image = image_of(in, *frame, groups);
         result = slide(program, *frame, Scalar::add, {image, weights});
@@ -239,6 +254,75 @@ bool conv(Lowering& in) {
         result = convolve(in, *frame, program.transpose(grouped, {0, 3, 2, 1}));
     }
     return in.give_from(with_bias(in, result), frame->order);
+}
+
+/// The bytes of each group of channels, filled up to whole words, and what pads them. Up to three channels in all are
+/// joined by arithmetic, which is vector code along a row.
+std::pair<TensorId, TensorId> in_words(Program& program, Term image, Term zero, Coding& coding) {
+    const Int groups = coding.shape[0], channels = coding.shape[2];
+    Sizes shape = program[image.id].shape;
+    const std::size_t rank = shape.size();
+    if (groups == 1 && channels < 4) {
+        shape.back() = 1;
+        coding.span = 1;
+        std::optional<Term> word;
+        for (Sizes starts = replace_axis(Sizes(rank, 0), rank - 1, {channels}); starts.back() != 0;) {
+            starts.back() = starts.back() - 1;
+            const Term byte = Term{&program, program.slice(image.id, starts, Dims(rank, 1), shape)}.as(DType::i32);
+            word = word ? *word * 256.0 + byte : byte;
+        }
+        return {word->id, (zero.as(DType::i32) * double{0x010101}).id};
+    }
+    const auto by_group = [&](Int count) { return replace_axis(shape, rank - 1, {groups, count}); };
+    const TensorId filled = program.pad(program.reshape(image.id, by_group(channels)), Sizes(rank + 1, 0),
+                                        by_group(round_up(channels, 4)), zero.id);
+    return {program.reshape(filled, replace_axis(shape, rank - 1, {groups * round_up(channels, 4)})), zero.id};
+}
+
+bool integer_conv(Lowering& in) {
+    // So many products of bytes still have an exact sum in `f32`.
+    constexpr Int most_exact_taps = 256;
+    auto frame = frame_of(in);
+    if (!frame || (in.has(2) && product(in.shape(2)) != 1))
+        return false;
+    Program& program = in.program;
+    const Dims filter = numbers_of(in.shape(1));
+    const Int groups = in.attributes.get_int("group", 1), taps = product(frame->window.kernel);
+    const Int outputs = filter[0] / groups, channels = filter[1];
+    const auto finish = [&](TensorId image, TensorId fill, TensorId weights) {
+        Primitive sums{.kind = Kind::conv, .dtype = DType::i32, .shape = frame->output, .window = frame->window};
+        frame->input = program[image].shape;
+        sums.operands = {padded_image(in, *frame, image, fill), weights};
+        sums.window.pads = Sizes(frame->axes(), 0);
+        return program.add(std::move(sums));
+    };
+    const auto coding = in.constant(1) ? integer_coding(in, {groups, taps, channels, outputs},
+                                                        {outputs * channels * taps, 1, taps, channels * taps})
+                                       : nullptr;
+    if (!coding) {
+        const TensorId weights = program.reshape(centred(in, 1, 0), {groups, outputs, channels, taps});
+        const TensorId image = image_of(in, *frame, groups * channels, centred(in, 0, 0));
+        return in.give_from(finish(image, in.number(0, DType::i32), program.transpose(weights, {0, 3, 2, 1})),
+                            frame->order);
+    }
+    const TensorId bytes = as_unsigned(program, image_of(in, *frame, groups * channels));
+    const std::optional<Term> zero = unsigned_zero(in, 2, in.type());
+    if (taps <= most_exact_taps && is_depthwise(in, *frame)) {
+        const Tensor weights =
+            ops::compute("Sub", {ops::cast(in.constant(1), DType::f32).reshaped({groups, taps}),
+                                 coding->zeros.reshaped({static_cast<Int>(coding->zeros.size()), 1})});
+        std::vector<TensorId> operands{bytes, in.reorder(program.constant(weights), {1, 0})};
+        if (zero)
+            operands.push_back(zero->id);
+        return in.give_from(program.cast(slide(program, *frame, Scalar::add, operands), DType::i32), frame->order);
+    }
+    const auto [image, fill] =
+        in_words(program, {&program, bytes}, zero.value_or(Term{&program, in.number(0, DType::u8)}), *coding);
+    const Sizes weights{groups, taps, coding->blocks() * coding->span, outputs};
+    const TensorId sums = finish(image, fill, program.broadcast(in.number(0, DType::f32), weights));
+    program[sums].coding = coding;
+    program[sums].codes = in.constant(1);
+    return in.give_from(without_zero(program, sums, zero), frame->order);
 }
 
 /// The filter of a transposed convolution as that of a plain one with an output channel for each
@@ -348,6 +432,7 @@ void add_windows(Lowerers& table) {
         {"MaxPool", +[](Lowering& in) { return pool(in, Scalar::at_least); }},
         {"AveragePool", +[](Lowering& in) { return pool(in, Scalar::add); }},
         {"Conv", conv},
+        {"ConvInteger", integer_conv},
         {"ConvTranspose", conv_transpose},
     });
 }

@@ -77,6 +77,7 @@ struct LowererEntry {
     /// result's shape must be a constant.
     std::uint8_t sizes, plain;
 };
+/// By name, with its domain in front unless that is the standard one.
 using Lowerers = std::map<std::string_view, LowererEntry>;
 
 void add_elementwise(Lowerers& table);
@@ -84,6 +85,8 @@ void add_movement(Lowerers& table);
 void add_indexing(Lowerers& table);
 void add_reductions(Lowerers& table);
 void add_products(Lowerers& table);
+void add_coded(Lowerers& table);
+void add_quantizers(Lowerers& table);
 void add_windows(Lowerers& table);
 void add_attention(Lowerers& table);
 void add_recurrent(Lowerers& table);

@@ -24,6 +24,14 @@ std::string_view widest_isa() {
 #endif
 }
 
+bool has_vnni([[maybe_unused]] std::string_view isa) {
+#ifdef __x86_64__
+    return isa == "avx512" ? __builtin_cpu_supports("avx512vnni") : isa == "avx2" && __builtin_cpu_supports("avxvnni");
+#else
+    return false;
+#endif
+}
+
 /// The cores that a control group's quota pays for: the least of its own and its ancestors'.
 double quota_cores() {
     double cores = std::numeric_limits<double>::infinity();
@@ -66,9 +74,9 @@ std::int64_t usable_cores() {
 Machine with_isa(std::string_view isa) {
     const bool fma = widest_isa() != "sse";
     if (isa == "avx512")
-        return {.isa = "avx512", .lanes = 16, .registers = 32, .fma = true};
+        return {.isa = "avx512", .lanes = 16, .registers = 32, .fma = true, .dot = Dot::pairs};
     if (isa == "avx2")
-        return {.isa = "avx2", .lanes = 8, .registers = 16, .fma = true};
+        return {.isa = "avx2", .lanes = 8, .registers = 16, .fma = true, .dot = Dot::pairs};
     if (isa == "neon")
         return {.isa = "neon", .lanes = 4, .registers = 32, .fma = fma};
     if (isa != "sse")
@@ -86,6 +94,8 @@ Machine host_machine(int threads, std::string_view isa) {
     Machine machine = with_isa(isa.empty() ? widest_isa() : isa);
     if (machine.lanes > with_isa(widest_isa()).lanes)
         fail("this processor cannot run ", isa, "; its widest vectors are ", widest_isa());
+    if (isa.empty() && has_vnni(machine.isa))
+        machine.dot = Dot::quads;
     machine.threads = threads > 0 ? threads : usable_cores();
 #ifdef _SC_LEVEL1_DCACHE_SIZE
     if (const long size = sysconf(_SC_LEVEL1_DCACHE_SIZE); size > 0)

@@ -33,8 +33,15 @@ inline ir::Op guarded() {
     return op;
 }
 
+/// A constant of 16-bit floats as `f32`. Unlike a `Cast` it is never folded, so the weights stay narrow.
+inline ir::Op widened() {
+    static const ir::Op op("Widened", domain);
+    return op;
+}
+
 inline bool is_marker(const ir::Node& node) {
-    return node.op == sized() || node.op == sizes() || node.op == control() || node.op == guarded();
+    return node.op == sized() || node.op == sizes() || node.op == control() || node.op == guarded() ||
+           node.op == widened();
 }
 
 /// The `Sized` node that reads `value`, if there is one.

@@ -46,7 +46,7 @@ class Placer {
             if (primitive.is_source() || primitive.kind >= Kind::external)
                 pin_dense(id, "it runs on the reference engine");
             if (primitive.kind == Kind::attention || primitive.kind == Kind::recurrent ||
-                primitive.kind == Kind::scatter)
+                primitive.kind == Kind::scatter || primitive.norm == Norm::blocks)
                 pin_dense(id, "its kernel takes no epilogue");
             if (primitive.is_outside())
                 for (const TensorId operand : primitive.operands)

@@ -6,6 +6,7 @@
 #include "fusion/loads.hpp"
 #include "fusion/placement.hpp"
 #include "fusion/stages.hpp"
+#include "fusion/storage.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -205,11 +206,11 @@ std::string method_of(const Plan& plan, const Stage& stage) {
     switch (anchor.kind) {
     case Kind::window: return "window";
     case Kind::reduce: return "reduction";
-    case Kind::normalize: return "rows";
+    case Kind::normalize: return anchor.norm == Norm::blocks ? "rows to bytes" : "rows";
     case Kind::cumulative: return "running sum";
     case Kind::scatter: return "scatter";
     case Kind::attention: return anchor.attention.has_cache ? "attention with cache" : "attention";
-    default: return cat(anchor.is_contraction() ? "tiled " : "recurrent ", tile, stage.narrow ? " bf16" : "");
+    default: return cat(anchor.is_contraction() ? "tiled " : "recurrent ", tile, describe_storage(plan, stage));
     }
 }
 
@@ -246,8 +247,10 @@ void summarise(const Plan& plan, FusionGroup& group) {
         for (const TensorId result : stage.results)
             moves(bytes_of(program[result]));
         for (const TensorId input : stage.inputs) {
-            if (stage.narrow && input == stage.operands[1].home)
-                moves(floor_div(bytes_of(program[input]), 2));
+            if (plan.coding_of(stage) != nullptr && input == stage.operands[1].home)
+                moves(weight_bytes(plan, stage));
+            else if (stage.storage != DType::f32 && input == stage.operands[1].home)
+                moves(program[input].size * 2);
             else if (input != band)
                 group.traffic.emplace_back(bytes_read(program, stage, input), bytes_of(program[input]));
         }
@@ -267,31 +270,6 @@ void count_once(Plan& plan) {
                             group->counted.push_back(member.node);
 }
 
-/// Whether each element is a `bf16`.
-bool fits_half(const Tensor& weights) {
-    constexpr std::size_t chunk = 1024;
-    const std::span<const std::uint32_t> words = weights.data<std::uint32_t>();
-    std::uint32_t bits = 0;
-    for (std::size_t start = 0; start < words.size() && (bits & 0xFFFFU) == 0; start += chunk)
-        for (const std::uint32_t word : words.subspan(start, std::min(chunk, words.size() - start)))
-            bits |= word;
-    return (bits & 0xFFFFU) == 0;
-}
-
-/// Two vectors of narrow weights share each load.
-void choose_narrow(Plan& plan) {
-    std::map<TensorId, bool> known;
-    for (FusionGroup& group : plan.groups) {
-        Stage& stage = group.stages[0];
-        if (!plan.has_weights(stage) || !plan.program[stage.anchor].window.tile.empty() ||
-            plan.program[plan.program[stage.anchor].operands[1]].columns().value() <= plan.options.machine.lanes)
-            continue;
-        const Tensor& weights = plan.program[stage.operands[1].home].constant;
-        const auto [found, is_new] = known.try_emplace(stage.operands[1].home);
-        stage.narrow = found->second = is_new ? fits_half(weights) : found->second;
-    }
-}
-
 } // namespace
 
 Size Plan::extent(TensorId id) const {
@@ -305,10 +283,24 @@ bool Plan::has_weights(const Stage& stage) const {
     return is_packable(program, program[stage.anchor], stage.operands[1]);
 }
 
+const Tensor& Plan::weights_of(const Stage& stage) const {
+    return coding_of(stage) != nullptr ? program[stage.anchor].codes : program[stage.operands[1].home].constant;
+}
+
+const Coding* Plan::coding_of(const Stage& stage) const {
+    return stage.anchor == no_tensor ? nullptr : program[stage.anchor].coding.get();
+}
+
+Int Plan::step_bytes(const Stage& stage) const {
+    const Coding* coding = coding_of(stage);
+    const auto each = static_cast<Int>(size_of(stage.storage));
+    return coding == nullptr ? each : coding->headers() * each + coding->block * coding->bits / 8;
+}
+
 Plan make_plan(Program program, const Options& options) {
     Plan plan{std::move(program), options};
     form_stages(plan);
-    choose_narrow(plan);
+    choose_storage(plan);
     Chainer(plan).run();
     for (FusionGroup& group : plan.groups) {
         summarise(plan, group);

@@ -47,8 +47,10 @@ struct Stage {
     double work = 0;
     Size lines = 1;
     Tile tile;
-    /// Its weights are packed as `bf16`, which holds them exactly.
-    bool narrow = false;
+    /// What its weights, or the scales of its codes, are packed as: a 16-bit float if that holds them exactly.
+    DType storage = DType::f32;
+    /// Of integer weights: the steps whose products are summed in 16 bits.
+    Int group = 1;
     /// A size in its chain is open, so a call may have any lines and columns.
     bool open = false;
     /// Otherwise: the most lines and columns that one call computes.
@@ -88,6 +90,12 @@ struct Plan {
     [[nodiscard]] Size extent(TensorId id) const;
     /// Whether the stage multiplies by a constant, to be packed when compiling.
     [[nodiscard]] bool has_weights(const Stage& stage) const;
+    /// The constant that those are packed from.
+    [[nodiscard]] const Tensor& weights_of(const Stage& stage) const;
+    /// How its anchor's weights are coded; null if they are not.
+    [[nodiscard]] const Coding* coding_of(const Stage& stage) const;
+    /// The packed bytes for one column and one step of the sum.
+    [[nodiscard]] Int step_bytes(const Stage& stage) const;
 };
 
 Plan make_plan(Program program, const Options& options);

@@ -3,6 +3,7 @@
 #include "fusion/lower.hpp"
 #include "fusion/markers.hpp"
 #include "fusion/sizing.hpp"
+#include "fusion/widen.hpp"
 #include "io/libonnx.hpp"
 #include "io/opset.hpp"
 #include "ops/evaluate.hpp"
@@ -175,7 +176,9 @@ PlannedGraph plan_graph(ir::Model model, std::span<const ir::Facts> inputs, cons
     sizing.run(false);
     optimizing::apply_standard(model, options.numerics, options.fusion == Fusion::full);
     count_work(graph, planned);
+    widen(graph, options.numerics);
     expand_functions(graph, true);
+    optimizing::apply_shipped(model, "std.quantized", std::min(options.numerics, Numerics::rounding));
     // A decomposition is how the operator is defined here, so it holds at every level.
     optimizing::apply_shipped(model, "std.decompose", Numerics::rounding);
     sizing.run(true);

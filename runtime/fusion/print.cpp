@@ -17,7 +17,7 @@ constexpr std::array scalar_names{"add",        "sub",     "mul", "div",  "mod",
                                   "less_equal", "and",     "or",  "xor",  "select", "cast"};
 static_assert(scalar_names.size() == static_cast<std::size_t>(Scalar::cast) + 1);
 
-constexpr std::array norm_names{"softmax", "log_softmax", "standardize", "root_mean_square"};
+constexpr std::array norm_names{"softmax", "log_softmax", "standardize", "root_mean_square", "blocks"};
 
 std::string name_of(TensorId id) {
     return cat('t', id);

@@ -204,6 +204,11 @@ TensorId Program::map(Scalar function, std::vector<TensorId> operands) {
 TensorId Program::cast(TensorId source, DType type) {
     if (primitives_[source].dtype == type)
         return source;
+    // A window over bytes sums whole numbers, and does so in `f32`.
+    if (const Primitive& whole = primitives_[source]; whole.kind == Kind::map && whole.function == Scalar::cast)
+        if (const Primitive& sums = primitives_[whole.operands[0]];
+            type == DType::f32 && sums.kind == Kind::window && primitives_[sums.operands[0]].dtype == DType::u8)
+            return whole.operands[0];
     const TensorId id = map(Scalar::cast, {source});
     primitives_[id].dtype = type;
     return id;

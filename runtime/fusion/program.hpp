@@ -4,6 +4,7 @@
 // their channels last, so that the last axis is the one to vectorise everywhere.
 #pragma once
 
+#include "fusion/coding.hpp"
 #include "fusion/symbols.hpp"
 #include "graph/graph.hpp"
 
@@ -32,7 +33,7 @@ enum class Kind : std::uint8_t {
     normalize,  ///< `norm` along the last axis
     matmul,     ///< [B.., M, K] by [B.., K, N]
     conv,       ///< [N, S.., G*C] by [G, taps, C, O]; only Winograd's has padding of its own
-    window,     ///< `function` over a window of [N, S.., C], times the weights [taps, C] if given
+    window,     ///< `function` over a window of [N, S.., C], less operand 2 and times the weights [taps, C] if given
     cumulative, ///< running sums along `axis`
     scatter,    ///< operand 0, with operand 1 combined in by `function` (`select` replaces) where a gather would read
     attention,  ///< see `Attention`
@@ -79,7 +80,14 @@ enum class Scalar : std::uint8_t {
     cast,
 };
 
-enum class Norm : std::uint8_t { softmax, log_softmax, standardize, root_mean_square };
+enum class Norm : std::uint8_t {
+    softmax,
+    log_softmax,
+    standardize,
+    root_mean_square,
+    /// Each run of `axis` floats becomes words: its scale, its sum times `epsilon`, and signed bytes.
+    blocks
+};
 
 /// One entry for each spatial axis.
 struct Window {
@@ -145,6 +153,9 @@ struct Primitive {
     Window window;
     Attention attention;
     Recurrence recurrence;
+    /// Of a contraction whose weights are these `codes`. Its second operand then gives only the shape.
+    std::shared_ptr<const Coding> coding;
+    Tensor codes;
     /// Of running sums.
     bool exclusive = false, reversed = false;
     Tensor constant;
@@ -233,6 +244,10 @@ class Program {
   private:
     std::vector<Primitive> primitives_;
 };
+
+constexpr bool is_half(DType type) {
+    return type == DType::f16 || type == DType::bf16;
+}
 
 Int product(std::span<const Int> dims);
 using ir::product;

@@ -9,6 +9,10 @@
 namespace reweave::fusion {
 namespace {
 
+/// A thread's share is cut into at most so many tasks of at least so many cycles, if that adds no more than this part.
+constexpr Int most_tasks_each = 8;
+constexpr double least_task_cycles = 50000, balance_price = 0.02;
+
 struct Range {
     Int begin = 0, end = 0;
     [[nodiscard]] Int size() const { return end - begin; }
@@ -180,6 +184,17 @@ Split choose_split(const Machine& machine, std::span<const Load> stages) {
         for (Int parts = 1; machine.threads > 1 && parts <= std::min(machine.threads, column_units); ++parts)
             if (parts == 1 || machine.threads / parts != machine.threads / (parts + 1) || parts == column_units)
                 consider(std::min(units, machine.threads / parts), parts);
+    // Threads seldom run equally fast. With more tasks than threads, a fast one takes over from a slow one.
+    const Split even = best;
+    for (Int more = 2;
+         even.line_parts > 1 && even.column_parts == 1 && !last.form.recurrent && more <= most_tasks_each &&
+         even.line_parts * more <= units && even.cycles > least_task_cycles * more;
+         more *= 2) {
+        const Int own = ceil_div(units, even.line_parts * more) * last.form.granule;
+        const Int band = ceil_div(own, ceil_div(own, even.band));
+        if (launch_cycles + more * cost.cycles(own, band, 1, true) < even.cycles * (1 + balance_price))
+            best = {even.line_parts * more, 1, band, even.cycles};
+    }
     return best;
 }
 

@@ -126,6 +126,17 @@ class StageFormer {
         return nullptr;
     }
 
+    /// Whether `id` is the bytes `root` in a wider type, which its readers can work out for themselves.
+    [[nodiscard]] bool only_widens(TensorId root, TensorId id) const {
+        const auto is_walked = [&](TensorId user) { return program_[user].is_anchor() && program_[user].walks(0); };
+        if (program_[root].dtype != DType::u8 || size_of(program_[id].dtype) == 1 || fusion_ != Fusion::full ||
+            std::ranges::any_of(users_[id], is_walked))
+            return false;
+        for (int steps = 0; steps < 3 && id != root && program_[id].kind == Kind::map; ++steps)
+            id = program_[id].operands[0];
+        return id == root;
+    }
+
     [[nodiscard]] bool feeds_own_anchor(TensorId id) const {
         return users_[id].size() == 1 && program_[users_[id][0]].node == program_[id].node;
     }
@@ -154,7 +165,8 @@ class StageFormer {
                     frame = frames[operand];
             frames[id] = frame;
             // A reshape at the end is better left to the readers, as a view.
-            if (waiting.empty() && (program_[id].kind != Kind::reshape || placement_.pinned[id] != nullptr))
+            if (waiting.empty() &&
+                (placement_.pinned[id] != nullptr || (program_[id].kind != Kind::reshape && !only_widens(root, id))))
                 root = id;
             waiting.insert(users_[id].begin(), users_[id].end());
             reason = "a later result that it leads to is needed in memory";
@@ -303,7 +315,8 @@ class StageFormer {
             return true;
         if (slot == 1)
             return (anchor.is_contraction() || anchor.kind == Kind::recurrent) && is_packable(program_, anchor, view);
-        return anchor.is_contraction() && anchor.window.tile.empty() && ir::is_at_most(columns, few_channels);
+        return anchor.is_contraction() && anchor.window.tile.empty() && !anchor.coding &&
+               ir::is_at_most(columns, few_channels);
     }
 
     /// Finds the deepest tensor that each operand of a strided anchor is a usable view of.

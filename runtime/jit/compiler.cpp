@@ -20,7 +20,7 @@ namespace reweave::jit {
 namespace {
 
 /// Part of every key. It must change with any setting below that changes the code.
-constexpr std::string_view settings = "reweave 2, LLVM " LLVM_VERSION_STRING;
+constexpr std::string_view settings = "reweave 3, LLVM " LLVM_VERSION_STRING;
 
 template <class T, void (*dispose)(T*)> struct Disposer {
     void operator()(T* handle) const { dispose(handle); }
@@ -48,10 +48,17 @@ void check(LLVMErrorRef error) {
 }
 
 bool initialise() {
-    // The generators order their own instructions and step their own pointers. LLVM's scheduler
-    // makes a full register tile spill, and its strength reduction takes a third of the time.
-    // There is no switch for either but these, which reach only this library's copy of LLVM.
-    constexpr std::array arguments{"reweave", "-enable-misched=false", "-disable-lsr"};
+    // The generators order their own instructions and step their own pointers. LLVM's scheduler, and its regrouping
+    // of integer sums, make a full register tile spill, and its strength reduction takes a third of the time.
+    // There is no switch for them but these, which reach only this library's copy of LLVM.
+    constexpr std::array arguments{
+        "reweave",
+        "-enable-misched=false",
+        "-disable-lsr",
+#ifdef __x86_64__
+        "-x86-machine-combiner=false",
+#endif
+    };
     LLVMParseCommandLineOptions(arguments.size(), arguments.data(), "");
     return LLVMInitializeNativeTarget() == 0 && LLVMInitializeNativeAsmPrinter() == 0;
 }

@@ -255,8 +255,7 @@ class TableMaker {
             function.scratch = known(codes[i].scratch_bytes);
             function.scratch_per_line = known(codes[i].scratch_per_line);
             if (plan_.has_weights(stage))
-                function.weights =
-                    weights_.pack(program_[stage.operands[1].home].constant, codegen::packing_of(plan_, stage));
+                function.weights = weights_.pack(plan_.weights_of(stage), codegen::packing_of(plan_, stage));
             for (const codegen::Failure& failure : codes[i].failures)
                 function.failures.push_back(cat(ir::describe(planned_.graph, failure.node), ": ", failure.cause));
             tables_.most_inputs = std::max(tables_.most_inputs, function.inputs.size());

@@ -2,6 +2,7 @@
 
 #include "io/weights.hpp"
 #include "jit/memory.hpp"
+#include "ops/nibbles.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -11,10 +12,9 @@ namespace reweave::jit {
 using fusion::Int;
 
 struct WeightStore::Weight {
-    /// Unset while `whole` stands in for it.
+    /// As bytes. Unset while `whole` stands in for it.
     Tensor source;
-    DType dtype = DType::f32;
-    Int elements = 0;
+    Int bytes = 0;
     std::weak_ptr<const void> read_in_place;
     std::vector<std::weak_ptr<PackedWeight>> forms;
     std::shared_ptr<const PackedWeight> whole;
@@ -30,15 +30,16 @@ using Weight = WeightStore::Weight;
 constexpr std::size_t least_bytes = 4096;
 
 bool is_large(const Tensor& constant) {
-    return constant && is_plain(constant.dtype()) && constant.bytes().size() >= least_bytes;
+    return constant && (is_plain(constant.dtype()) || ops::is_nibble(constant.dtype())) &&
+           constant.bytes().size() >= least_bytes;
 }
 
 Tensor off_its_file(const Tensor& tensor) {
-    if (!io::is_mapped(tensor.owner()))
+    if (!tensor || !io::is_mapped(tensor.owner()))
         return tensor;
-    Tensor copy = Tensor::copy(tensor.dtype(), tensor.shape(), tensor.bytes());
+    const Tensor copy = Tensor::copy(DType::u8, {std::ssize(tensor.bytes())}, tensor.bytes());
     io::release_pages({tensor.bytes(), tensor.owner()});
-    return copy;
+    return Tensor::borrow(tensor.dtype(), tensor.shape(), copy.bytes(), copy.owner());
 }
 
 /// Once nothing more is to be packed from it. `is_held` if a dormant graph may ask for it.
@@ -64,28 +65,28 @@ template <class Graph, class Visit> void for_values(Graph& graph, const Visit& v
 } // namespace
 
 std::shared_ptr<Weight> WeightStore::intern(const Tensor& constant) {
-    const Tensor flat = constant.reshaped({static_cast<Int>(constant.size())});
+    const Tensor flat = Tensor::borrow(DType::u8, {std::ssize(constant.bytes())}, constant.bytes(), constant.owner());
     const std::uint64_t key = ir::sample_hash(flat);
     const auto [first, last] = weights_.equal_range(key);
     for (auto entry = first; entry != last; ++entry) {
         if (std::shared_ptr<Weight> known = entry->second.lock()) {
             const Tensor bytes = restore(known);
-            if (bytes.dtype() == flat.dtype() && bytes.size() == flat.size() &&
-                (bytes.bytes().data() == flat.bytes().data() || bytes == flat))
+            if (bytes.size() == flat.size() && (bytes.bytes().data() == flat.bytes().data() || bytes == flat))
                 return known;
         }
     }
-    const auto weight = std::make_shared<Weight>(Weight{flat, flat.dtype(), static_cast<Int>(flat.size())});
+    const auto weight = std::make_shared<Weight>(Weight{flat, static_cast<Int>(flat.size())});
     weights_.emplace(key, weight);
     return touched_.emplace_back(weight);
 }
 
 Tensor WeightStore::restore(const std::shared_ptr<Weight>& weight) {
     if (!weight->source) {
-        weight->source = Tensor::zeros(weight->dtype, {weight->elements});
+        weight->source = Tensor::zeros(DType::u8, {weight->bytes});
         const codegen::Packing& packing = weight->whole->packing;
         for (Int panel = 0; panel < packing.panels; ++panel)
-            unpack(packing, panel, weight->whole->data.get(), weight->source.mutable_data<float>().data());
+            unpack(packing, panel, weight->whole->data.get(), weight->whole->remainders,
+                   weight->source.mutable_bytes().data());
         touched_.push_back(weight);
     }
     return weight->source;
@@ -103,12 +104,16 @@ Tensor WeightStore::keep(const Tensor& constant) {
     return Tensor::borrow(constant.dtype(), constant.shape(), weight->source.bytes(), owner);
 }
 
-std::shared_ptr<const PackedWeight> WeightStore::pack(const Tensor& constant, const codegen::Packing& packing) {
+std::shared_ptr<const PackedWeight> WeightStore::pack(const Tensor& constant, codegen::Packing packing) {
     const std::shared_ptr<Weight> weight = intern(constant);
+    if (packing.coding) {
+        packing.coding->zeros = keep(packing.coding->zeros);
+        packing.coding->scales = keep(packing.coding->scales);
+    }
     for (const std::weak_ptr<PackedWeight>& form : weight->forms)
         if (std::shared_ptr<PackedWeight> known = form.lock(); known && known->packing == packing)
             return known;
-    const auto packed = std::make_shared<PackedWeight>(PackedWeight{packing});
+    const auto packed = std::make_shared<PackedWeight>(PackedWeight{std::move(packing)});
     weight->forms.push_back(packed);
     ++weight->pending;
     requests_.push_back({weight, packed});
@@ -136,19 +141,22 @@ void WeightStore::commit(ThreadPool& pool) {
     for (; !touched.empty(); touched.pop_back())
         settle(*touched.back(), touched.back().use_count() > 1);
     // The largest first: the peak comes at the end, when the last source is held beside all the rest.
-    std::ranges::stable_sort(requests, std::greater(), [](const Request& request) { return request.weight->elements; });
+    std::ranges::stable_sort(requests, std::greater(), [](const Request& request) { return request.weight->bytes; });
     for (Request& request : requests) {
         const std::shared_ptr<Weight> weight = std::move(request.weight);
         if (const auto packed = request.packed.lock()) {
-            const float* source = weight->source.data<float>().data();
+            const std::byte* source = weight->source.bytes().data();
+            codegen::Remainders remainders(packed->packing.coding ? packed->packing.matrices * packed->packing.panels
+                                                                  : 0);
             // A task is several panels, so that two threads seldom fill one page.
             const Int panels = packed->packing.panels, tasks = std::min<Int>(panels, static_cast<Int>(pool.size()));
             pool.run(tasks, [&](std::size_t task, std::size_t) {
                 const auto end = [&](std::size_t part) { return panels * static_cast<Int>(part) / tasks; };
                 for (Int panel = end(task); panel < end(task + 1); ++panel)
-                    codegen::pack(packed->packing, panel, source, packed->data.get());
+                    codegen::pack(packed->packing, panel, source, packed->data.get(), remainders);
             });
-            if (!weight->whole && packed->packing.is_whole(weight->elements))
+            packed->remainders = codegen::table_of(remainders);
+            if (!weight->whole && packed->packing.is_whole(weight->bytes))
                 weight->whole = packed;
         }
         if (--weight->pending == 0)
@@ -165,7 +173,7 @@ std::size_t WeightStore::bytes() const {
             total += weight->source.bytes().size();
     for (const auto& entry : packed_)
         if (const auto packed = entry.lock())
-            total += 4 * packed->packing.size();
+            total += 4 * (packed->packing.size() + packed->remainders.size());
     return total;
 }
 
@@ -181,8 +189,11 @@ ir::Graph DormantGraph::wake(WeightStore& store) const {
     ir::Graph graph = graph_;
     auto next = weights_.begin();
     for_values(graph, [&](ir::Value& value) {
-        if (const auto& weight = *next++)
-            value.facts.constant = store.restore(weight).reshaped(value.facts.shape.sizes());
+        if (const auto& weight = *next++) {
+            const Tensor bytes = store.restore(weight);
+            value.facts.constant =
+                Tensor::borrow(value.facts.dtype, value.facts.shape.sizes(), bytes.bytes(), bytes.owner());
+        }
     });
     return graph;
 }

@@ -16,6 +16,8 @@ struct PackedWeight {
     codegen::Packing packing;
     /// Set by `WeightStore::commit`.
     std::shared_ptr<float> data;
+    /// Of codes.
+    std::vector<std::uint32_t> remainders;
 };
 
 /// Not for two threads at once.
@@ -24,7 +26,7 @@ class WeightStore {
     /// One constant, for all that have its bytes.
     struct Weight;
 
-    std::shared_ptr<const PackedWeight> pack(const Tensor& constant, const codegen::Packing& packing);
+    std::shared_ptr<const PackedWeight> pack(const Tensor& constant, codegen::Packing packing);
     /// The constant, to be read where it is. It does not depend on the model's file.
     Tensor keep(const Tensor& constant);
     /// Packs all that was asked for, into one block in that order, and lets go of each source when it is done.

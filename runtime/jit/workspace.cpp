@@ -233,6 +233,8 @@ void Workspace::run_task(const Launch& launch, std::size_t task, std::size_t thr
         pointers[codegen::output_slot] =
             step.stage + 1 < functions.size() ? origin(step.stage, step.output_base) : address(launch.instruction.root);
         pointers[codegen::weights_slot] = function.weights ? function.weights->data.get() : nullptr;
+        pointers[codegen::remainders_slot] =
+            function.weights ? const_cast<std::uint32_t*>(function.weights->remainders.data()) : nullptr;
         void** pointer = pointers + codegen::first_input_slot;
         for (const Address& input : function.inputs)
             *pointer++ = input.home == Function::band ? origin(step.stage - 1, step.input_base) : address(input);

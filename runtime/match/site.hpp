@@ -18,6 +18,8 @@ struct Setting {
     std::vector<std::shared_ptr<const ir::Function>>* functions = nullptr;
     /// Null where rules work on a bare graph.
     const ir::Model* model = nullptr;
+    /// The rules say how the engine computes, so a light node that has other readers does not hold them back.
+    bool may_grow = false;
     /// The operators that the model uses without defining them; filled when a function first needs a name.
     mutable std::optional<std::vector<ir::Op>> undefined_ops = {};
     /// By definition: at how many values it has run out of work.

@@ -1,6 +1,7 @@
 #include "ops/arrays.hpp"
 
 #include "ops/float8.hpp"
+#include "ops/nibbles.hpp"
 #include "support/half.hpp"
 
 #include <algorithm>
@@ -96,6 +97,10 @@ Tensor cast(const Tensor& tensor, DType type) {
         return cast(from_float8(tensor), type);
     if (is_float8(type))
         return to_float8(tensor, type, true);
+    if (is_nibble(tensor.dtype()))
+        return cast(from_nibbles(tensor), type);
+    if (is_nibble(type))
+        return to_nibbles(tensor, type);
     constexpr std::size_t chunk = 8192;
     Tensor result = Tensor::zeros(type, tensor.shape());
     for (std::size_t first = 0; first < tensor.size(); first += chunk) {

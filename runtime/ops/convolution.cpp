@@ -47,12 +47,6 @@ Tensor with_bias(const Tensor& result, const Tensor& bias) {
     return compute("Add", {result, cast(bias, result.dtype()).reshaped(view)});
 }
 
-/// Multiply-adds: one for each element of `each`, and each weight of one filter.
-double filter_flops(const Shape& each, const Shape& weights) {
-    return 2 * typical_count(each) * typical_count(weights) /
-           (weights.rank() > 0 ? std::max(1.0, typical_size(weights[0])) : 32);
-}
-
 void infer_transposed(const Site& site) {
     const std::size_t rank = convolution_rank(site, 1);
     if (rank == 0)
@@ -191,7 +185,7 @@ Family convolution_operators() {
     return {
         {"Conv", many_to_many, shapes_only, [](const Site& site) { infer_convolution(site, 1, 2); },
          [](const Call& call) { call.give(convolve(call, call[0], call[1], call.has(2) ? call[2] : Tensor())); },
-         [](const Site& site) { return filter_flops(site.outputs[0].shape, site.shape(1)); }},
+         convolution_flops<1>},
         {"ConvTranspose", many_to_many, shapes_only, infer_transposed, transposed,
          [](const Site& site) { return filter_flops(site.shape(0), site.shape(1)); }},
         {"Col2Im", many_to_many, 1, infer_columns_to_image, columns_to_image},

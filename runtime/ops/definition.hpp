@@ -99,8 +99,8 @@ struct Definition {
     /// In place of `evaluate`, for operators on sequences and optionals.
     Datum (*evaluate_data)(const ir::Attributes&, std::span<const Datum>) = nullptr;
     bool random = false;
-    /// Its kernel also takes and gives 8-bit floats.
-    bool float8 = false;
+    /// Its kernel also takes and gives 8-bit floats, and 4-bit integers.
+    bool float8 = false, nibbles = false;
 
     [[nodiscard]] bool moves(std::size_t input) const { return (moved >> (input < 7 ? input : 7) & 1U) != 0; }
 };

@@ -3,6 +3,7 @@
 #include "io/libonnx.hpp"
 #include "ops/control.hpp"
 #include "ops/float8.hpp"
+#include "ops/nibbles.hpp"
 #include "schema/schema.hpp"
 #include "support/hash.hpp"
 
@@ -22,7 +23,8 @@ std::optional<std::string> why_not_runnable(const ir::Node& node) {
 
 bool can_compute(const Definition* definition, DType type) {
     return is_plain(type) || type == DType::undefined ||
-           (definition != nullptr && definition->float8 && is_float8(type));
+           (definition != nullptr &&
+            ((definition->float8 && is_float8(type)) || (definition->nibbles && is_nibble(type))));
 }
 
 std::optional<std::string> why_unsupported(const ir::Graph& graph) {

@@ -42,13 +42,6 @@ void infer_matmul(const Site& site) {
         site.set(std::move(*shape));
 }
 
-double matmul_flops(const Site& site) {
-    const SymDims& a = site.shape(0).dims();
-    const SymDims& b = site.shape(1).dims();
-    const double depth = !a.empty() ? typical_size(a.back()) : (b.size() > 1 ? typical_size(b[b.size() - 2]) : 32);
-    return 2 * depth * typical_count(site.outputs[0].shape);
-}
-
 void infer_gemm(const Site& site) {
     const SymDims a = site.dims(0, 2);
     const SymDims b = site.dims(1, 2);
@@ -223,7 +216,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 Family matrix_operators() {
     return {
         {"MatMul", many_to_many, shapes_only, infer_matmul,
-         [](const Call& call) { call.give(matmul(call[0], call[1])); }, matmul_flops},
+         [](const Call& call) { call.give(matmul(call[0], call[1])); }, matmul_flops<1>},
         {"Gemm", many_to_many, shapes_only, infer_gemm, gemm, gemm_flops},
         {"Det", many_to_many, shapes_only, infer_determinant, determinant},
         {"Attention", many_to_many, shapes_only, infer_attention, nullptr, attention_flops},

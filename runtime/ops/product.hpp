@@ -27,4 +27,21 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 void infer_convolution(const Site& site, std::size_t weights, std::size_t bias);
 Tensor convolve(const Call& call, const Tensor& data, const Tensor& weights, const Tensor& bias);
 
+/// Of a matrix product whose second operand is input `Right`.
+template <std::size_t Right> double matmul_flops(const Site& site) {
+    const SymDims &a = site.shape(0).dims(), &b = site.shape(Right).dims();
+    const double depth = !a.empty() ? typical_size(a.back()) : (b.size() > 1 ? typical_size(b[b.size() - 2]) : 32);
+    return 2 * depth * typical_count(site.outputs[0].shape);
+}
+
+/// Multiply-adds: one for each element of `each`, and each weight of one filter.
+inline double filter_flops(const Shape& each, const Shape& weights) {
+    return 2 * typical_count(each) * typical_count(weights) /
+           (weights.rank() > 0 ? std::max(1.0, typical_size(weights[0])) : 32);
+}
+
+template <std::size_t Weights> double convolution_flops(const Site& site) {
+    return filter_flops(site.outputs[0].shape, site.shape(Weights));
+}
+
 } // namespace reweave::ops

@@ -1,5 +1,6 @@
 // Linear quantisation, and the products of quantised tensors.
 #include "ops/float8.hpp"
+#include "ops/nibbles.hpp"
 #include "ops/product.hpp"
 
 #include <cmath>
@@ -11,7 +12,7 @@ using I = std::int64_t;
 
 /// A scale or zero point of a QuantizeLinear or DequantizeLinear, ready to broadcast against the data.
 Tensor spread(const Call& call, std::size_t i) {
-    const Tensor given = is_float8(call.dtype(i)) ? from_float8(call[i]) : call[i];
+    const Tensor given = is_plain(call.dtype(i)) ? call[i] : cast(call[i], DType::f32);
     if (given.size() == 1)
         return given.reshaped({});
     const std::size_t axis = call.axis(1);
@@ -142,7 +143,7 @@ void linear_convolution(const Call& call) {
 
 Definition linear(std::string_view name, void (*infer)(const Site&), void (*kernel)(const Call&)) {
     Definition definition{name, one_to_one, shapes_only, infer, kernel};
-    definition.float8 = true;
+    definition.float8 = definition.nibbles = true;
     return definition;
 }
 
@@ -153,12 +154,13 @@ Family quantization_operators() {
         linear("QuantizeLinear", infer_quantize, quantize),
         linear("DequantizeLinear", infer_dequantize, dequantize),
         {"DynamicQuantizeLinear", many_to_many, shapes_only, infer_dynamic, quantize_dynamically},
-        {"MatMulInteger", many_to_many, shapes_only, infer_product<1>, integer_matmul},
-        {"QLinearMatMul", many_to_many, shapes_only, infer_product<3>, linear_matmul},
+        {"MatMulInteger", many_to_many, shapes_only, infer_product<1>, integer_matmul, matmul_flops<1>},
+        {"QLinearMatMul", many_to_many, shapes_only, infer_product<3>, linear_matmul, matmul_flops<3>},
         {"ConvInteger", many_to_many, shapes_only,
-         [](const Site& site) { infer_convolution(site, 1, site.inputs.size()); }, integer_convolution},
+         [](const Site& site) { infer_convolution(site, 1, site.inputs.size()); }, integer_convolution,
+         convolution_flops<1>},
         {"QLinearConv", many_to_many, shapes_only, [](const Site& site) { infer_convolution(site, 3, 8); },
-         linear_convolution},
+         linear_convolution, convolution_flops<3>},
     };
 }
 

@@ -144,7 +144,7 @@ void Site::set(Shape shape, std::size_t slot) const {
 
 Tensor Call::zeros(std::size_t slot) const {
     const DType type = outputs[slot].dtype;
-    return is_float8(type) ? cast(Tensor::zeros(DType::u8, sizes(slot)), type) : Tensor::zeros(type, sizes(slot));
+    return !is_plain(type) ? cast(Tensor::zeros(DType::u8, sizes(slot)), type) : Tensor::zeros(type, sizes(slot));
 }
 
 void Call::give(const Tensor& result, std::size_t slot) const {

@@ -67,6 +67,11 @@ std::size_t first_shaping_input(ir::Op op) {
     return definition != nullptr ? definition->first_operand : 0;
 }
 
+bool only_moves(ir::Op op) {
+    const Definition* definition = find_definition(op);
+    return definition != nullptr && (definition->moved != 0 || definition->traits.layout || definition->traits.reshape);
+}
+
 bool is_pure(const ir::Graph& graph, ir::NodeId id) {
     const ir::Node& node = graph[id];
     if (node.callee)

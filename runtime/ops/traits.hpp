@@ -29,6 +29,9 @@ const Traits& traits(ir::Op op);
 /// The shapes of the outputs depend on the data of this input and later ones, and of no others.
 std::size_t first_shaping_input(ir::Op op);
 
+/// Whether the outputs are only copies of elements of the inputs.
+bool only_moves(ir::Op op);
+
 /// Whether equal inputs always give equal outputs. Not so for random and unknown operators, nor for
 /// bodies and functions that hold one; such a node is never merged, folded or duplicated.
 bool is_pure(const ir::Graph& graph, ir::NodeId node);

@@ -350,7 +350,7 @@ void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* cons
     job.is_lowering = pass == Pass::lowering;
     job.fold_budget = options.simplify ? fold_budget(model.graph) : FoldBudget{};
     for (const matching::Compiled* rules : sets)
-        job.sets.push_back(activate(*rules, model, options, job.functions));
+        job.sets.emplace_back(activate(*rules, model, options, job.functions)).setting.may_grow = job.is_lowering;
     try {
         Run(job, model.graph, pass).settle();
     } catch (...) {

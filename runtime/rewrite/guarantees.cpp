@@ -213,7 +213,7 @@ Objection repeats_no_work(const Site& site, Values results, std::span<const Node
             continue;
         if (adds_heavy && is_heavy(graph[id]))
             return cat("the ", describe(graph, id), " has another use, so its work would be done twice");
-        if (added.size() > dying.size())
+        if (added.size() > dying.size() && !site.setting.may_grow)
             return cat("the ", describe(graph, id), " has another use, so the graph would grow");
     }
     return {};

@@ -162,6 +162,8 @@ inline std::vector<fusion::Machine> machines(int threads) {
     for (const auto& [isa, lanes] : {std::pair{"avx512", 16}, {"avx2", 8}, {"sse", 4}, {"neon", 4}})
         if (lanes <= widest)
             result.push_back(fusion::host_machine(threads, isa));
+    if (const fusion::Machine own = fusion::host_machine(threads); own.dot == fusion::Dot::quads)
+        result.push_back(own);
     return result;
 }
 
