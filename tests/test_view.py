@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import onnx
 import pytest
 from browser import PROGRAM, Browser
-from harness import ROOT, attempt, refusal, report, reweave
+from harness import attempt, refusal, report, reweave
+from networks import network
 
 SVG = "{http://www.w3.org/2000/svg}"
 HEADER = '<ir_version: 10, opset_import: ["" : 18]>\n'
@@ -253,6 +254,17 @@ def test_repeats_open_folded_and_unfold(browser, tmp_path, scoped, titles):
     assert not browser.complaints
 
 
+def test_the_sizes_for_one_node_fold_to_their_value(browser, tmp_path):
+    graph = """g (float[n, 6] x) => (float[n, 2, 3] y) <int64 i = {0}, int64[1] a = {0}, int64[2] rest = {2, 3}> {
+        s = Shape(x)  g = Gather(s, i)  u = Unsqueeze(g, a)  c = Concat<axis = 0>(u, rest)  y = Reshape(x, c)
+    }"""
+    browser.open(view(write(tmp_path / "m.onnxtxt", graph), ".html"))
+    browser.click("#fold")
+    assert shown(browser, ".box") == ["input", "Reshape", "output"]
+    assert shown(browser, ".fold") == ["+ sizes for Reshape"]
+    assert "= [n, 2, 3]" in browser.evaluate("document.querySelector('.fold').textContent")
+
+
 def test_a_scope_that_a_path_leaves_and_enters_folds_in_pieces(browser, tmp_path):
     scopes = ["a"] * 4 + ["b"] * 4 + ["a"] * 4
     nodes = "\n".join(f'["/{scope}/n{i}"] v{i + 1} = Neg(v{i})' for i, scope in enumerate(scopes))
@@ -262,8 +274,8 @@ def test_a_scope_that_a_path_leaves_and_enters_folds_in_pieces(browser, tmp_path
 
 
 def test_no_two_boxes_overlap_and_text_fits_on_a_transformer(browser, tmp_path):
-    reweave("view", ROOT / "bench/models/bert_minilm.onnx", "-o", tmp_path / "bert.html")
-    browser.open(tmp_path / "bert.html")
+    reweave("view", network("vit_tiny").model, "-o", tmp_path / "vit.html")
+    browser.open(tmp_path / "vit.html")
     script = """[...document.querySelectorAll('.box[display=inline], .fold[display=inline]')].map(shape => {
         const { e, f } = shape.transform.baseVal[0].matrix, { width, height } = shape.querySelector('rect').getBBox();
         return [e, f, width, height, shape.getBBox().width];

@@ -8,6 +8,7 @@
 #include "tools/view/repeats.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
@@ -41,6 +42,7 @@ class Folder {
                                   ? mix((*box.graph)[box.node].op.hash(), (*box.graph)[box.node].attributes.hash())
                                   : hashes_.size());
         find_paths();
+        gather_sizes();
     }
 
     std::vector<Fold> run() {
@@ -55,6 +57,8 @@ class Folder {
 
   private:
     static constexpr std::size_t none = -1;
+    /// What follows it in a scope's name tells scopes apart, and is not shown.
+    static constexpr char unseen = '\0';
 
     struct Group {
         Boxes ready = {};
@@ -78,6 +82,28 @@ class Folder {
                 paths_[id] = paths_[readers_[id][0]];
             for (const BoxId reader : readers_[id])
                 paths_[id] = common(paths_[id], paths_[reader]);
+        }
+    }
+
+    /// Nodes that compute sizes for one other node alone get a scope of their own, beside that node.
+    void gather_sizes() {
+        std::vector<BoxId> served(boxes_.size());
+        std::unordered_map<BoxId, Path> scopes;
+        for (BoxId id = boxes_.size(); id-- > 0;) {
+            const Boxes& readers = readers_[id];
+            const auto is_alike = [&](BoxId reader) { return served[reader] == served[readers[0]]; };
+            const bool serves_one =
+                computes_sizes(boxes_[id]) && !readers.empty() && std::ranges::all_of(readers, is_alike);
+            served[id] = serves_one ? served[readers[0]] : id;
+            const Box& reader = boxes_[served[id]];
+            if (!serves_one || reader.graph != boxes_[id].graph)
+                continue;
+            if (!scopes.contains(served[id])) {
+                auto& path = made_paths_.emplace_back(paths_[served[id]].begin(), paths_[served[id]].end());
+                path.push_back(cat("sizes for ", reader.title, unseen, served[id]));
+                scopes[served[id]] = path;
+            }
+            paths_[id] = scopes[served[id]];
         }
     }
 
@@ -135,7 +161,8 @@ class Folder {
                 continue;
             }
             const std::string& scope = paths_[piece[0]][depth];
-            const std::string title = ++seen[scope] == 1 ? scope : cat(scope, " (part ", seen[scope], ')');
+            const std::string title =
+                scope.substr(0, scope.find(unseen)) + (++seen[scope] == 1 ? "" : cat(" (part ", seen[scope], ')'));
             std::vector<ItemId> inside = arrange(piece, depth + 1);
             if (inside.size() > 1) {
                 items.push_back(add_fold(title, std::move(inside)));
@@ -198,6 +225,7 @@ class Folder {
         for (const ItemId item : added.items) {
             hash += hashes_[item];
             added.last = is_box(item) ? item : fold(item).last;
+            added.is_sizes &= is_box(item) ? computes_sizes(boxes_[item]) : fold(item).is_sizes;
             added.nodes += is_box(item) ? 1 : fold(item).nodes;
             if (!is_box(item)) {
                 added.weights += fold(item).weights;
@@ -219,15 +247,15 @@ class Folder {
         std::unordered_map<std::uint64_t, ItemId> firsts;
         for (ItemId item = boxes_.size(); item + 1 < hashes_.size(); ++item)
             if (const auto [first, is_new] = firsts.emplace(hashes_[item], item);
-                !is_new && fold(item).nodes >= smallest_twin)
+                !is_new && fold(item).nodes >= smallest_twin && !fold(item).is_sizes)
                 fold(item).twin = fold(first->second).title;
     }
 
-    /// What repeats stays folded; the rest opens from the outside in, while there is room.
+    /// Repeats and sizes stay folded; the rest opens from the outside in, while there is room.
     void close_some() {
         std::vector<ItemId> shown = folds_.back().items;
         for (Fold& each : folds_)
-            each.is_closed = &each != &folds_.back() && !each.twin.empty();
+            each.is_closed = &each != &folds_.back() && (!each.twin.empty() || each.is_sizes);
         for (std::size_t next = 0; next < shown.size(); ++next) {
             if (is_box(shown[next]))
                 continue;
@@ -242,6 +270,7 @@ class Folder {
     /// By box.
     std::vector<Boxes> sources_, readers_;
     std::vector<Path> paths_;
+    std::deque<std::vector<std::string>> made_paths_;
     /// By box, and `none` outside the one call that uses them.
     std::vector<std::size_t> group_, waiting_, place_;
     /// By item: of its operators and attributes.

@@ -1,4 +1,5 @@
-// The parts of a scene that a page can fold into one box: name scopes, bodies, and blocks that repeat.
+// The parts of a scene that a page can fold into one box: name scopes, bodies, blocks that repeat, and the
+// arithmetic on sizes that leads to one node.
 //
 // No path leaves a fold and enters it again, so any choice of closed folds leaves a graph without cycles.
 #pragma once
@@ -20,6 +21,8 @@ struct Fold {
     std::size_t nodes = 0, weights = 0;
     std::vector<std::string> tags = {};
     BoxId last = 0;
+    /// All of them compute sizes.
+    bool is_sizes = true;
     /// Whether the page opens with it folded.
     bool is_closed = false;
 };

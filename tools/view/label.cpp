@@ -24,6 +24,13 @@ std::string shorten(const std::string& text, bool keep_end, std::size_t width = 
     return keep_end ? "…" + text.substr(starts[starts.size() - width + 1]) : text.substr(0, starts[width - 1]) + "…";
 }
 
+/// From the start of a name scope on, if one is left.
+std::string shorten_name(const std::string& name) {
+    const std::string tail = shorten(name, true);
+    const std::size_t slash = tail.find('/');
+    return tail == name || slash == std::string::npos || slash > widest_line / 2 ? tail : "…" + tail.substr(slash);
+}
+
 /// Breaks `text` after the commas of its outermost list, so that no item is lost. Only an item that is too long by
 /// itself is cut, and of very many lines the last stays, since the last size is the one that tells most.
 void add_list(Label& label, std::string_view style, const std::string& text) {
@@ -113,15 +120,22 @@ std::string Labeller::sizes(std::string_view text) {
     return out;
 }
 
+void Labeller::add_elements(Label& label, const Box& box) {
+    if (!computes_sizes(box))
+        return;
+    const ir::Facts& facts = (*box.graph)[box.value].facts;
+    if (facts.elements && facts.elements->size() <= 8)
+        add_list(label, "type",
+                 printable(sizes(facts.shape.rank() == 0 ? cat("= ", join(*facts.elements))
+                                                         : cat("= [", join(*facts.elements), ']'))));
+}
+
 Label Labeller::label(const Box& box) {
-    Label label{{"op", shorten(printable(box.title), false)}, {"name", shorten(printable(box.name), true)}};
+    Label label{{"op", shorten(printable(box.title), false)}};
+    if (!box.name.empty())
+        label.push_back({"name", shorten_name(printable(box.name))});
     add_list(label, "type", printable(sizes(box.type)));
-    if (box.kind == Box::Kind::node && box.value)
-        if (const auto& elements = (*box.graph)[box.value].facts.elements; elements && elements->size() <= 8)
-            add_list(
-                label, "type",
-                printable(sizes((*box.graph)[box.value].facts.shape.rank() == 0 ? cat("= ", join(*elements))
-                                                                                : cat("= [", join(*elements), ']'))));
+    add_elements(label, box);
     add_constants(label, box);
     if (box.kind == Box::Kind::node)
         add_attributes(label, (*box.graph)[box.node]);
@@ -134,8 +148,11 @@ Label Labeller::label(const Scene& scene, const Fold& fold) {
     Label label{
         {"op", "+ " + shorten(printable(fold.title), true)},
         {"name", cat(fold.nodes, " nodes", fold.twin.empty() ? "" : ", like " + shorten(printable(fold.twin), true))}};
-    add_list(label, "type", printable(sizes(scene.boxes[fold.last].type)));
-    if (fold.weights > 0)
+    if (fold.is_sizes)
+        add_elements(label, scene.boxes[fold.last]);
+    else
+        add_list(label, "type", printable(sizes(scene.boxes[fold.last].type)));
+    if (fold.weights > 0 && !fold.is_sizes)
         label.push_back({"weight", size_text(static_cast<double>(fold.weights)) + " of weights"});
     if (!fold.tags.empty())
         add_list(label, "tags", printable(join(fold.tags)));

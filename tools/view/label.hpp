@@ -26,6 +26,8 @@ class Labeller {
     std::string sizes(std::string_view text);
 
   private:
+    void add_elements(Label& label, const Box& box);
+
     std::map<std::string, std::size_t> unknowns_;
 };
 

@@ -24,7 +24,7 @@ std::string escape(std::string_view text, std::string_view special, std::string_
 std::string_view family(const Box& box) {
     if (box.kind != Box::Kind::node)
         return box.kind == Box::Kind::context ? "context" : "end";
-    if (box.value && (*box.graph)[box.value].facts.elements)
+    if (computes_sizes(box))
         return "sizes";
     const ops::Traits& traits = ops::traits((*box.graph)[box.node].op);
     return traits.elementwise ? "light" : traits.mapping == ops::Mapping::many_to_many ? "heavy" : "plain";

@@ -37,7 +37,7 @@ std::string details_of(const Box& box, Labeller& labeller) {
     } else {
         outputs.push_back(row(box.name, labeller.sizes(box.type)));
     }
-    return cat(",\"op\":", json(box.title), ",\"name\":", json(box.name), ",\"node\":", json(node_name),
+    return cat(",\"op\":", json(box.title), ",\"name\":", json(box.name), ",\"nodeName\":", json(node_name),
                ",\"scope\":", json(box.scope), ",\"tags\":[", join(box.tags, ",", json), "],\"notes\":[",
                join(box.notes, ",", json), "],\"attributes\":[", join(attributes, ","), "],\"inputs\":[",
                join(inputs, ","), "],\"outputs\":[", join(outputs, ","), ']');
@@ -69,7 +69,8 @@ Picture make_picture(const Scene& scene, Labeller& labeller, bool details) {
     for (const Fold& fold : std::span(folds).first(folds.size() - 1)) {
         const Label label = labeller.label(scene, fold);
         picture.shapes +=
-            svg_box(cat(name(), "class=\"fold", fold.tags.empty() ? "" : " tagged", '"'), fold.title, label, false);
+            svg_box(cat(name(), "class=\"fold", fold.is_sizes ? " sizes" : "", fold.tags.empty() ? "" : " tagged", '"'),
+                    fold.title, label, false);
         items.push_back(cat('{', size_keys(label), ",\"title\":", json(fold.title), ",\"closed\":",
                             fold.is_closed ? "true" : "false", ",\"items\":[", join(fold.items, ","), "]}"));
     }

@@ -139,6 +139,10 @@ void add_tag(Box& box, const std::string& tag) {
 
 } // namespace
 
+bool computes_sizes(const Box& box) {
+    return box.kind == Box::Kind::node && box.value && (*box.graph)[box.value].facts.elements;
+}
+
 Scene make_scene(const ir::Graph& graph, std::string title) {
     Scene scene{.title = std::move(title)};
     GraphBoxes boxes(scene, graph);

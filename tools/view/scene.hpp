@@ -68,6 +68,9 @@ struct Edge {
     BoxId from, to;
 };
 
+/// Whether it is a node whose result inference knows as sizes, as that of a `Shape` is.
+bool computes_sizes(const Box& box);
+
 Scene make_scene(const ir::Graph& graph, std::string title);
 /// Only the nodes that `is_inside` and that `outputs` are computed from, the nearest `most` of them.
 /// Each output gets the name beside it. The time does not depend on the rest of the graph.

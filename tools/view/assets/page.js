@@ -104,7 +104,7 @@ function select(id) {
   if (id === null) return;
   const box = boxes[id];
   add(panel, "h2", box.op);
-  for (const line of [box.node, box.scope && `in ${box.scope}`, ...box.notes]) if (line) add(panel, "p", line);
+  for (const line of [box.nodeName, box.scope && `in ${box.scope}`, ...box.notes]) if (line) add(panel, "p", line);
   addRows("Attributes", box.attributes);
   addRows("Inputs", box.inputs);
   addRows("Outputs", box.outputs);
@@ -125,7 +125,7 @@ function goTo(id) {
 const words = boxes.map((box) => {
   const constants = box.inputs.filter((row) => row[2] === undefined);
   const names = [...box.outputs, ...constants].map((row) => row[0]);
-  return [box.op, box.node, ...names, ...box.tags].map((word) => word.toLowerCase());
+  return [box.op, box.nodeName, ...names, ...box.tags].map((word) => word.toLowerCase());
 });
 let place = 0;
 
