@@ -133,6 +133,8 @@ class Graph:
         if op == "Squeeze" and isinstance(inputs[-1], list):
             rank = len(inputs[0].shape)
             assert len({axis % rank for axis in inputs[-1]}) == len(inputs[-1]), "only ONNX Runtime takes an axis twice"
+        if op == "Conv" and len(inputs) > 2 and isinstance(inputs[2], Value):
+            assert inputs[2].shape[:1] <= inputs[1].shape[:1], "only ONNX Runtime takes a bias that is too long"
         for index, name in enumerate(FORMER_ATTRIBUTES.get(op, ()), 1):
             if name in schema.attributes and index < len(inputs) and inputs[index] is not None:
                 given, inputs[index] = inputs[index], None

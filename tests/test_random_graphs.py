@@ -1,6 +1,8 @@
 """`optimize`, `--opset` and `run` keep the results of random graphs, as ONNX Runtime computes them."""
 
+import faulthandler
 import functools
+import os
 import random
 
 import numpy as np
@@ -19,7 +21,7 @@ INEXACT = {"Conv", "ConvTranspose", "MatMul", "Gemm", "AveragePool", "Resize", "
 INEXACT |= {"Exp", "Log", "Sin", "Cos", "Erf", "Tanh", "Sigmoid", "Celu", "Elu", "Selu", "Gelu", "Mish"}
 INEXACT |= {"Einsum", "Attention", "GlobalAveragePool"}
 INEXACT_PARTS = ("Reduce", "Soft", "Normalization", "Hard")
-# A model with a Reshape is taken to get no empty input. For the others ONNX Runtime errs or crashes on one.
+# A model with a Reshape is taken to get no empty input. For the others ONNX Runtime errs on one.
 NEEDS_ELEMENTS = ("Reshape", "Reduce", "Arg", "TopK", "Conv", "LSTM", "GRU", "RNN")
 
 
@@ -31,6 +33,27 @@ def all_operators(model):
                 yield from within(attribute.g.node)
 
     return {*within(model.graph.node), *(op for function in model.functions for op in within(function.node))}
+
+
+def is_inexact(op):
+    return op in INEXACT or any(part in op for part in INEXACT_PARTS)
+
+
+def with_noise(model):
+    """The inexact nodes of the main graph are off by a bit or two, differently in each run."""
+    model = onnx.shape_inference.infer_shapes(model)
+    types = {value.name: value.type.tensor_type.elem_type for value in [*model.graph.value_info, *model.graph.output]}
+    nodes = []
+    for node in model.graph.node:
+        nodes.append(node)
+        if is_inexact(node.op_type) and types.get(name := node.output[0]) == onnx.TensorProto.FLOAT:
+            node.output[0] = f"{name}_bare"
+            near_one = {"low": 1 - 2e-7, "high": 1 + 2e-7, "seed": float(len(nodes))}
+            nodes.append(onnx.helper.make_node("RandomUniformLike", [f"{name}_bare"], [f"{name}_noise"], **near_one))
+            nodes.append(onnx.helper.make_node("Mul", [f"{name}_bare", f"{name}_noise"], [name]))
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    return model
 
 
 def feeds_for(model, seed, size=None):
@@ -59,6 +82,18 @@ def session(model):
     return functools.partial(ort.InferenceSession(model.SerializeToString(), options).run, None)
 
 
+def succeeds_in_a_child(action):
+    """Some of ONNX Runtime's kernels divide by the size of an empty tensor, which ends the process."""
+    if (child := os.fork()) == 0:
+        try:
+            faulthandler.disable()
+            action()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
 class Case:
     """The first graph from a seed that is valid and runs, with the inputs on which it does."""
 
@@ -77,7 +112,8 @@ class Case:
         # Whole numbers lie on the steps, and a size of 1 leaves nothing after a Slice.
         others = [changed(first, np.round), feeds_for(self.model, 1), feeds_for(self.model, 2, size=1)]
         if source is not mutant and not any(op.startswith(NEEDS_ELEMENTS) for op in self.operators):
-            others.append(feeds_for(self.model, 3, size=0))
+            empty = feeds_for(self.model, 3, size=0)
+            others += [empty] if succeeds_in_a_child(lambda: self.oracle(empty)) else []
         for feeds in others:
             try:
                 self.trials.append((feeds, self.oracle(feeds)))
@@ -88,13 +124,14 @@ class Case:
 
     def is_ill_conditioned(self, feeds, expected):
         """Whether the graph rounds as it likes, and its results turn on that."""
-        if not any(op in INEXACT or any(part in op for part in INEXACT_PARTS) for op in self.operators):
+        if not any(map(is_inexact, self.operators)):
             return False
-        generator = np.random.default_rng(0)
+        generator, noisy = np.random.default_rng(0), session(with_noise(self.model))
         try:
             for _ in range(8):
                 nudged = changed(feeds, lambda a: a + (abs(a) + 1) * generator.normal(0, 2e-6, a.shape))
                 assert_close(self.oracle(nudged), expected, self.tolerance)
+                assert_close(noisy(feeds), expected, self.tolerance)
         except AssertionError:
             return True
         return False
