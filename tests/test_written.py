@@ -113,6 +113,21 @@ def test_each_node_is_legal_in_its_opset(opset, text, tmp_path):
     assert_equivalent(model, rewritten(model, tmp_path), seeds=range(3))
 
 
+@pytest.mark.parametrize(
+    ("opset", "node"),
+    [
+        (16, 'ScatterElements <reduction = "max"> (x, places, x)'),
+        (17, 'ScatterND <reduction = "min"> (x, rows, x)'),
+        (18, 'Pad <mode = "wrap"> (x, places)'),
+        (18, 'Resize <coordinate_transformation_mode = "half_pixel_symmetric"> (x, , scale)'),
+    ],
+)
+def test_a_choice_that_is_newer_than_its_opset_is_kept_as_runtimes_take_it(opset, node, tmp_path):
+    constants = "<int64[2] places = {1, 1}, int64[2, 1] rows = {0, 0}, float[1] scale = {1.7}>"
+    model = parse(f"g (float[2] x) => (float[n] y) {constants} {{ y = {node} }}", opset)
+    assert_equivalent(model, rewritten(model, tmp_path))
+
+
 def test_the_body_of_an_unknown_operator_keeps_its_names(tmp_path):
     def body(op):
         return f"b (float[2] ids) => (float[2] logits) {{ logits = {op} (ids) }}"

@@ -158,7 +158,7 @@ class Lowerer {
             return assume(facts(1).shape.has_rank() && product(facts(1).shape.dims()) == 1);
         }
         if (before(18, "ScatterElements") || before(18, "ScatterND"))
-            return has_references(attributes_) || (!says("reduction", "max") && !says("reduction", "min"));
+            return lacks_choice("reduction", "max") && lacks_choice("reduction", "min");
         if (before(14, "BatchNormalization"))
             return node_.outputs.size() == 1;
         if (before(11, "ConvTranspose"))
@@ -194,6 +194,9 @@ class Lowerer {
         const auto* text = std::get_if<std::string>(attributes_.find(name));
         return text != nullptr && *text == word;
     }
+
+    /// A choice that came later. The checker and runtimes take it all the same, so a model that has it is saved so.
+    bool lacks_choice(std::string_view name, std::string_view word) { return assume(!says(name, word)); }
 
     bool take_word(std::string_view name, std::string_view word) {
         const bool same = says(name, word);
@@ -251,7 +254,7 @@ class Lowerer {
             }
             set_input(1, Tensor::list(pads));
         }
-        return !says("mode", "wrap") && (opset_ >= 11 || move_scalar(2, "value"));
+        return lacks_choice("mode", "wrap") && (opset_ >= 11 || move_scalar(2, "value"));
     }
 
     bool split() {
@@ -279,7 +282,7 @@ class Lowerer {
             for (std::size_t i = 1; opset_ < 13 && i <= 2; ++i)
                 if (!given(i))
                     set_input(i, Tensor::zeros(DType::f32, {0}));
-            return !says("coordinate_transformation_mode", "half_pixel_symmetric");
+            return lacks_choice("coordinate_transformation_mode", "half_pixel_symmetric");
         }
         const bool nearest = attributes_.get_string("mode", "nearest") == "nearest";
         const bool floors = take_word("nearest_mode", "floor");
