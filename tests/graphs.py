@@ -134,7 +134,7 @@ class Graph:
             rank = len(inputs[0].shape)
             assert len({axis % rank for axis in inputs[-1]}) == len(inputs[-1]), "only ONNX Runtime takes an axis twice"
         if op == "Conv" and len(inputs) > 2 and isinstance(inputs[2], Value):
-            assert inputs[2].shape[:1] <= inputs[1].shape[:1], "only ONNX Runtime takes a bias that is too long"
+            assert inputs[2].shape == inputs[1].shape[:1], "only ONNX Runtime takes a bias of another shape"
         for index, name in enumerate(FORMER_ATTRIBUTES.get(op, ()), 1):
             if name in schema.attributes and index < len(inputs) and inputs[index] is not None:
                 given, inputs[index] = inputs[index], None

@@ -64,6 +64,10 @@ def mutant(seed):
     results = graph.run(ast.fix_missing_locations(tree))
     if any(0 in tensor.dims for tensor in graph.constants.values()):
         raise ValueError("ONNX Runtime takes empty weights where ONNX does not")
+    if any(node.op_type == "SequenceConstruct" for node in graph.nodes) and any(
+        dim.HasField("dim_value") and dim.dim_value == 0 for x in graph.inputs for dim in x.type.tensor_type.shape.dim
+    ):
+        raise ValueError("ONNX Runtime joins an empty member of any shape")
     if rng.random() < 0.15:
         results.append(rng.choice(graph.computed))
     return graph, results

@@ -261,6 +261,9 @@ class Hazards(Program):
         return self.measured(self.g.Concat(*ends, axis=axis))
 
     def step_recurrent(self, x):
+        x = x @ x.dtype.random(
+            x.shape[2], 3
+        )  # ONNX Runtime's layers do not check that an open width fits their weights
         op, gates = self.pick(("LSTM", 4), ("GRU", 3), ("RNN", 1))
         direction = self.pick("forward", "reverse", "bidirectional")
         ways = 2 if direction == "bidirectional" else 1

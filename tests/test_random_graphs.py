@@ -1,5 +1,6 @@
 """`optimize`, `--opset` and `run` keep the results of random graphs, as ONNX Runtime computes them."""
 
+import copy
 import faulthandler
 import functools
 import os
@@ -10,6 +11,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from harness import assert_close, attempt, load, random_feeds, reweave, seeds
+from onnx.reference import ReferenceEvaluator
 from random_graphs import NEWEST_OPSET, mutant, program
 from random_hazards import dress, hazard
 from random_layers import layers
@@ -39,21 +41,21 @@ def is_inexact(op):
     return op in INEXACT or any(part in op for part in INEXACT_PARTS)
 
 
-def with_noise(model):
-    """The inexact nodes of the main graph are off by a bit or two, differently in each run."""
-    model = onnx.shape_inference.infer_shapes(model)
-    types = {value.name: value.type.tensor_type.elem_type for value in [*model.graph.value_info, *model.graph.output]}
-    nodes = []
+def with_noise(model, feeds, generator):
+    """A copy in which the inexact nodes of the main graph are off by a bit or two, for feeds of these sizes."""
+    names = [node.output[0] for node in model.graph.node if is_inexact(node.op_type)]
+    probe, noisy = copy.deepcopy(model), copy.deepcopy(model)
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    values = dict(zip(names, session(probe)(feeds)[len(model.graph.output) :], strict=True))
+    del noisy.graph.node[:]
     for node in model.graph.node:
-        nodes.append(node)
-        if is_inexact(node.op_type) and types.get(name := node.output[0]) == onnx.TensorProto.FLOAT:
-            node.output[0] = f"{name}_bare"
-            near_one = {"low": 1 - 2e-7, "high": 1 + 2e-7, "seed": float(len(nodes))}
-            nodes.append(onnx.helper.make_node("RandomUniformLike", [f"{name}_bare"], [f"{name}_noise"], **near_one))
-            nodes.append(onnx.helper.make_node("Mul", [f"{name}_bare", f"{name}_noise"], [name]))
-    del model.graph.node[:]
-    model.graph.node.extend(nodes)
-    return model
+        noisy.graph.node.append(node)
+        if (name := node.output[0]) in values and values[name].dtype == np.float32:
+            factors = onnx.numpy_helper.from_array(generator.normal(1, 1e-7, values[name].shape).astype(np.float32))
+            noisy.graph.node[-1].output[0] = f"{name}_bare"
+            noisy.graph.node.append(onnx.helper.make_node("Constant", [], [f"{name}_noise"], value=factors))
+            noisy.graph.node.append(onnx.helper.make_node("Mul", [f"{name}_bare", f"{name}_noise"], [name]))
+    return noisy
 
 
 def feeds_for(model, seed, size=None):
@@ -126,23 +128,32 @@ class Case:
         """Whether the graph rounds as it likes, and its results turn on that."""
         if not any(map(is_inexact, self.operators)):
             return False
-        generator, noisy = np.random.default_rng(0), session(with_noise(self.model))
+        generator = np.random.default_rng(0)
         try:
             for _ in range(8):
                 nudged = changed(feeds, lambda a: a + (abs(a) + 1) * generator.normal(0, 2e-6, a.shape))
                 assert_close(self.oracle(nudged), expected, self.tolerance)
-                assert_close(noisy(feeds), expected, self.tolerance)
+                assert_close(session(with_noise(self.model, feeds, generator))(feeds), expected, self.tolerance)
         except AssertionError:
             return True
         return False
 
-    def check(self, compute):
+    def follows_onnx(self, feeds, actual):
+        """Whether these are the results of ONNX's own evaluator, from which ONNX Runtime departs in a few places."""
+        try:
+            assert_close(actual, ReferenceEvaluator(self.model).run(None, feeds), self.tolerance)
+        except Exception:
+            return False
+        return True
+
+    def check(self, compute, is_other_runtime=False):
         for feeds, expected in self.trials:
             actual = compute(feeds)
             try:
                 assert_close(actual, expected, self.tolerance)
             except AssertionError:
-                if not self.is_ill_conditioned(feeds, expected):
+                is_excused = is_other_runtime and self.follows_onnx(feeds, actual)
+                if not is_excused and not self.is_ill_conditioned(feeds, expected):
                     raise
 
     def save(self, folder):
@@ -186,7 +197,8 @@ def test_opset(source, seed, tmp_path):
 def test_exact_numerics_keep_infinities(source, seed, tmp_path):
     case, generator = case_of(source, seed), np.random.default_rng(seed)
     reweave("optimize", case.save(tmp_path), "-o", tmp_path / "out.onnx", "--numerics", "exact")
-    spikes = [0, 0, 0, 0, 0, 0, np.inf, -np.inf]
+    # A NaN has no integer, and ONNX Runtime's MaxPool sometimes starts from the least finite number.
+    spikes = [0] if case.operators & {"Cast", "MaxPool"} else [0, 0, 0, 0, 0, 0, np.inf, -np.inf]
     feeds = changed(case.trials[0][0], lambda a: a + generator.choice(spikes, a.shape))
     assert_close(session(load(tmp_path / "out.onnx"))(feeds), case.oracle(feeds), case.tolerance)
 
@@ -205,4 +217,4 @@ def test_run(engine, source, seed, tmp_path):
         reweave("run", path, "--inputs", tmp_path, "--outputs", tmp_path / "out", *flags)
         return [np.load(tmp_path / f"out/output_{i}.npy") for i in range(len(case.model.graph.output))]
 
-    case.check(compute)
+    case.check(compute, is_other_runtime=True)
