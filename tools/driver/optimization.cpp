@@ -8,7 +8,7 @@
 namespace reweave::driver {
 namespace {
 
-/// With `unused`, the rewrites are followed, to tell why the user's other rules never fired.
+/// `unused` gets the user's rules that never fired.
 Report transform(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request,
                  Unused* unused = nullptr) {
     std::vector<const matching::Compiled*> sets;
@@ -23,14 +23,11 @@ Report transform(ir::Model& model, std::span<const matching::Compiled> own, cons
     require_known_rules(request.expect, sets);
     if (unused == nullptr || own.empty())
         return optimizing::optimize(model, sets, options);
-    Witness witness(model);
-    options.observe = [&](const rewriting::Step& step) {
-        witness.see(step);
-        if (request.options.observe)
-            request.options.observe(step);
-    };
+    ir::Model start = model;
     Report report = optimizing::optimize(model, sets, options);
-    *unused = witness.unused(own, options, report);
+    *unused = find_unused(std::move(start), own, options, report, [&](ir::Model& again, const Options& watched) {
+        optimizing::optimize(again, sets, watched);
+    });
     return report;
 }
 

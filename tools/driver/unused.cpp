@@ -3,10 +3,12 @@
 #include "graph/names.hpp"
 #include "rewrite/explain.hpp"
 #include "rewrite/settings.hpp"
+#include "rewrite/step.hpp"
 #include "support/suggest.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace reweave::driver {
 namespace {
@@ -19,14 +21,40 @@ std::string times_text(std::size_t count) {
     return count == 1 ? "once" : cat(count, " times");
 }
 
-} // namespace
+struct Taker {
+    std::size_t turn;
+    std::string name;
+};
+/// The first rewrite that matched each node, by the identity of its first result.
+using Takers = std::unordered_map<std::uint64_t, Taker>;
 
-void Witness::see(const rewriting::Step& step) {
-    for (const ir::NodeId node : step.nodes)
-        takers_.try_emplace(identity(step.graph, node), Taker{takers_.size(), std::string(step.name)});
+Takers watch(ir::Model model, Options options, const std::function<void(ir::Model&, const Options&)>& rewrite) {
+    Takers takers;
+    options.trace = nullptr;
+    options.observe = [&](const rewriting::Step& step) {
+        for (const ir::NodeId node : step.nodes)
+            takers.try_emplace(identity(step.graph, node), Taker{takers.size(), std::string(step.name)});
+    };
+    rewrite(model, options);
+    return takers;
 }
 
-Unused Witness::unused(std::span<const matching::Compiled> own, const Options& options, const Report& report) {
+std::string who_took(const rewriting::Miss& match, const Takers& takers) {
+    const Taker* first = nullptr;
+    for (const ir::NodeId node : match.nodes)
+        if (const auto at = takers.find(identity(*match.graph, node));
+            at != takers.end() && (first == nullptr || at->second.turn < first->turn))
+            first = &at->second;
+    return cat("it matches at ", quote(public_name(*match.graph, match.root)), ", but ",
+               first != nullptr ? quote(first->name) + " took its nodes first"
+                                : "before its turn those nodes were folded, merged, dropped or rewired");
+}
+
+} // namespace
+
+Unused find_unused(ir::Model start, std::span<const matching::Compiled> own, const Options& options,
+                   const Report& report, const std::function<void(ir::Model&, const Options&)>& rewrite) {
+    std::optional<Takers> takers;
     Unused reasons;
     for (const matching::Compiled& rules : own) {
         const auto name_of = [&](rewriting::Target target) { return rules.program.rules[*target.rule].name; };
@@ -43,20 +71,12 @@ Unused Witness::unused(std::span<const matching::Compiled> own, const Options& o
         }
         if (idle.empty())
             continue;
-        const std::vector<rewriting::Miss> misses = rewriting::nearest_misses(start_, rules, idle, options);
+        const std::vector<rewriting::Miss> misses = rewriting::nearest_misses(start, rules, idle, options);
         for (std::size_t i = 0; i < idle.size(); ++i) {
-            const rewriting::Miss& miss = misses[i];
-            const Taker* first = nullptr;
-            for (const ir::NodeId node : miss.nodes)
-                if (const auto at = takers_.find(identity(*miss.graph, node));
-                    at != takers_.end() && (first == nullptr || at->second.turn < first->turn))
-                    first = &at->second;
+            if (!misses[i].nodes.empty() && !takers)
+                takers = watch(start, options, rewrite);
             reasons[name_of(idle[i])] =
-                miss.nodes.empty()
-                    ? miss.text
-                    : cat("it matches at ", quote(public_name(*miss.graph, miss.root)), ", but ",
-                          first != nullptr ? quote(first->name) + " took its nodes first"
-                                           : "before its turn those nodes were folded, merged, dropped or rewired");
+                takers && !misses[i].nodes.empty() ? who_took(misses[i], *takers) : misses[i].text;
         }
     }
     return reasons;

@@ -3,37 +3,19 @@
 
 #include "graph/model.hpp"
 #include "match/compiled.hpp"
-#include "rewrite/step.hpp"
 
 #include <reweave/report.hpp>
-
-#include <unordered_map>
 
 namespace reweave::driver {
 
 /// From each rule's name to a sentence.
 using Unused = std::map<std::string, std::string>;
 
-/// Follows one run, so that it can tell which rule took the nodes that another would have matched.
-class Witness {
-  public:
-    /// `model` is about to be rewritten.
-    explicit Witness(ir::Model model) : start_(std::move(model)) {}
-
-    void see(const rewriting::Step& step);
-    /// The selected rules of `own` that `report` does not count. Imported ones that are shipped do not count as own.
-    Unused unused(std::span<const matching::Compiled> own, const Options& options, const Report& report);
-
-  private:
-    struct Taker {
-        std::size_t turn;
-        std::string name;
-    };
-
-    ir::Model start_;
-    /// The first rewrite that matched a node, by the identity of its first result.
-    std::unordered_map<std::uint64_t, Taker> takers_;
-};
+/// The selected rules of `own` that `report` does not count; imported ones that are shipped do not count as own.
+/// `start` is the model before the run. If one of them matches there, `rewrite` repeats the run, to see what took its
+/// nodes.
+Unused find_unused(ir::Model start, std::span<const matching::Compiled> own, const Options& options,
+                   const Report& report, const std::function<void(ir::Model&, const Options&)>& rewrite);
 
 struct Expectation {
     std::string rule;
