@@ -52,7 +52,7 @@ async def keystrokes(above: str, below: str) -> dict[str, list[float]]:
             times[name].append(1000 * (time.perf_counter() - start))
     await client.shutdown_async(None)
     client.exit(None)
-    await client.stop()
+    await client.stop()  # type: ignore[no-untyped-call]
     return times
 
 

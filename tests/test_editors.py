@@ -39,10 +39,8 @@ def test_neovim(tmp_path):
     environment = {**os.environ, "PATH": f"{Path(REWEAVE).parent}{os.pathsep}{os.environ['PATH']}"}
     environment |= {f"XDG_{kind}_HOME": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "STATE", "CACHE")}
     command = ["nvim", "--headless", "-n", "-u", ROOT / "editors/neovim/reweave.lua"]
-    command += [
-        "-c",
-        "autocmd VimEnter * ++nested lua vim.schedule(function() print(pcall(dofile, 'session.lua')) vim.cmd('qa!') end)",
-    ]
+    session = "vim.schedule(function() print(pcall(dofile, 'session.lua')) vim.cmd('qa!') end)"
+    command += ["-c", f"autocmd VimEnter * ++nested lua {session}"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, timeout=300, check=False)
     assert (tmp_path / "seen.json").exists(), done.stderr
     seen = json.loads((tmp_path / "seen.json").read_text())

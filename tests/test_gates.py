@@ -105,6 +105,16 @@ def test_rules_that_never_fired_say_why(files, tmp_path):
     assert "near: nearest at 'y'" in reweave(*command).split("Never fired:")[1]
 
 
+def test_the_nearest_miss_is_where_most_of_the_pattern_fits(files, tmp_path):
+    graph = """g (float[2] x) => (float[2] y) <float k = {2}> {
+        a = Mul(x, x)  t = Tanh(a)  e = Exp(t)  s = Abs(x)  b = Mul(s, e)  y = Mul(b, k)
+    }"""
+    rules = "rule near: Neg(_) * Exp(Tanh(x)) => x; rule bound: c @ Conv(x, ..) => x;"
+    unused = report("optimize", *files(rules, graph), "-o", tmp_path / "out.onnx", "--no-std")["unused"]
+    assert unused["near"].startswith("nearest at 'b': `Neg(_)` fails at 's'")
+    assert unused["bound"] == "no node has the operator of its root"
+
+
 def test_why_takes_a_node_and_suggests_a_name(files):
     assert (
         report("match", *files(TWICE), "--why", "second")["why"] == report("match", *files(TWICE), "--why", "b")["why"]

@@ -131,7 +131,7 @@ def test_signature_help(editor, text, start, active):
     ("text", "parts"),
     [
         ("rule r: Trans$pose(", ["Transpose(data, perm: [int])", "tensor", "opset"]),
-        ("rule r: Pad(x, p, mo$de = m) => x;", ["mode: string", '`"reflect"`']),
+        ("rule r: Pad(x, p, mo$de = m) => x;", ['mode: string = "constant"', '`"reflect"`']),
         (CASTS + "rule r: Ca$sts(x) => x;", ["Under any number of casts.", "pattern Casts(x) ="]),
         ("rule r: Transpose(x, perm = p) where len($p) == 2 => x;", ["p: [int]"]),
         ("rule r: Relu(x: f16) => $x;", ["x: tensor of f16"]),
@@ -258,7 +258,9 @@ def test_each_rule_shows_its_matches_in_the_model(editor):
     def lenses():
         return {editor.text_in(lens.range): lens.command.title for lens in editor.about("codeLens")}
 
-    rules = """rule broken: Relu( /* é */ ;
+    rules = """import std.standard.common;
+        pattern Under(x) = x | Relu(Under(x));
+        rule broken: Relu( /* é */ ;
         rule twice: Relu(r @ Relu(_)) => r;
         pattern Near = Erf(Neg(_));
         rule wrong: Nope(x) => x;"""

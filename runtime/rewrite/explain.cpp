@@ -40,6 +40,16 @@ Failure furthest(Failure a, Failure b) {
     return b.progress > a.progress ? std::move(b) : std::move(a);
 }
 
+/// How many nodes a value that fits `p` is sure to have matched, by the text alone.
+int nodes_in(const Pattern& p) {
+    if (p.kind != Pattern::Kind::node && p.kind != Pattern::Kind::both)
+        return 0;
+    int count = p.kind == Pattern::Kind::node ? 1 : 0;
+    for (const core::Input& input : p.inputs)
+        count += input.arity == Arity::one ? nodes_in(input.pattern) : 0;
+    return count;
+}
+
 class Explainer {
   public:
     explicit Explainer(matching::Search& search)
@@ -152,6 +162,13 @@ class Explainer {
 
     /// Each of `p`'s inputs against its value: one fails, or two disagree about a variable.
     Failure parts(const Pattern& p, std::span<const ValueId> values, ValueId value, int progress) {
+        constexpr int most_credit = 16;
+        int fitting = 0; // a variable fits anything, so it is no progress
+        for (std::size_t i = 0; i < std::min(values.size(), p.inputs.size()); ++i)
+            if (const int count = values[i] ? nodes_in(p.inputs[i].pattern) : 0;
+                count > 0 && rows(p.inputs[i].pattern, values[i]) != nullptr)
+                fitting += count;
+        progress += std::min(2 * fitting, most_credit);
         Rows joined = matching::RowStore::unit();
         for (std::size_t i = 0; i < values.size(); ++i) {
             if (!values[i])
@@ -159,10 +176,10 @@ class Explainer {
             const Pattern& part = p.inputs[std::min(i, p.inputs.size() - 1)].pattern;
             const Rows own = rows(part, values[i]);
             if (own == nullptr)
-                return pattern(part, values[i], progress + static_cast<int>(i));
+                return pattern(part, values[i], progress);
             const Rows next = search_.store.join(joined, own);
             if (next == nullptr)
-                return at(p, value, progress + static_cast<int>(values.size()), disagreement(joined, own));
+                return at(p, value, progress + 2, disagreement(joined, own));
             joined = next;
         }
         return at(p, value, progress, "its parts fit one by one, but not with the same variables");
@@ -228,7 +245,7 @@ class Explainer {
         if (!fits && !(commutes && (first != nullptr || second != nullptr) && ++swaps_ < most_swaps &&
                        parts(p, swapped, value, progress).is_swap))
             return std::nullopt;
-        Failure failure = at(p, value, progress + 4,
+        Failure failure = at(p, value, progress + 4 + 2 * nodes_in(p),
                              cat("swapping its two operands", fits ? "" : ", and two further up,", " would match",
                                  commutes ? cat("; 'law commutative ", op.name(), ";' allows either order") : ""));
         failure.is_swap = true;

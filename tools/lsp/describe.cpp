@@ -42,6 +42,12 @@ std::string spelled(const compiler::TypeSyntax& type) {
     return cat(std::string(type.lists, '['), type.base.text, std::string(type.lists, ']'));
 }
 
+std::string spelled(const ir::Attribute& value) {
+    std::string text = ir::to_string(value);
+    std::ranges::replace(text, '\'', '"');
+    return text;
+}
+
 /// From "(int) -> [int]; (int, int) -> [int]".
 std::vector<Signature> read_signatures(std::string_view name, std::string_view all, std::string_view doc = {}) {
     std::vector<Signature> out;
@@ -99,7 +105,7 @@ Signature operator_signature(const compiler::Context& context, const compiler::O
             const bool has_default = attribute.fallback && operators.schema != nullptr;
             out.formals.push_back({attribute.name,
                                    cat(attribute.name, type.base != compiler::Base::unknown ? cat(": ", type) : "",
-                                       has_default ? " = " + ir::to_string(*attribute.fallback) : ""),
+                                       has_default ? " = " + spelled(*attribute.fallback) : ""),
                                    manual.attributes[attribute.name], type, schema::words(schema->op, attribute.name)});
         }
     }

@@ -116,8 +116,11 @@ std::vector<Remark> MatchCounter::remarks(const Draft& draft) {
         const std::vector<rewriting::Target> targets = rewriting::targets(rules);
         const std::vector<std::string> texts = describe_targets(model, rules, targets);
         for (std::size_t i = 0; i < targets.size(); ++i) {
-            const Span name = context.origins[targets[i].definition].name;
-            remarks.push_back({name.begin, name.end, texts[i]});
+            const compiler::Symbol* symbol = context.find(
+                targets[i].rule ? compiler::Space::rule : compiler::Space::capitalised,
+                rules.program.definitions[targets[i].definition].name, mended->analysis.unit.files.front());
+            if (symbol != nullptr)
+                remarks.push_back({symbol->declaration->name.span.begin, symbol->declaration->name.span.end, texts[i]});
         }
     } catch (const Error& error) {
         remarks[0].text = error.what();
