@@ -23,7 +23,8 @@ LAYERS = (
 # The compiler is usable without the engine.
 BARRED = {("compiler/", "runtime/fusion"), ("compiler/", "runtime/codegen"), ("compiler/", "runtime/jit")}
 # An operator with no definition of its own is inferred and run through ONNX's, which only io/ can read.
-ALLOWED = {("runtime/ops", "runtime/io/libonnx.hpp")}
+# Strings are kept as ONNX serialises them.
+ALLOWED = {("runtime/ops", "runtime/io/libonnx.hpp"), ("runtime/ops", "runtime/io/strings.hpp")}
 # The folders whose rule files `reweave fmt` lays out. Those of tests are odd on purpose.
 FORMATTED = {"rules", "examples", "bench"}
 HEIGHTS = {

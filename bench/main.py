@@ -5,13 +5,14 @@ from pathlib import Path
 
 import editing
 import optimizing
+import precision
 import rewriting
 import running
 import scaling
 from measure import WORK
 from networks import NAMES
 
-PARTS = ("rewrite", "optimize", "latency", "start", "scaling", "edit")
+PARTS = ("rewrite", "optimize", "latency", "start", "scaling", "edit", "precision")
 
 
 def main() -> None:
@@ -43,6 +44,8 @@ def main() -> None:
         scaling.run(arguments.commands)
     if "edit" in parts:
         editing.run()
+    if "precision" in parts:
+        precision.run()
 
 
 if __name__ == "__main__":

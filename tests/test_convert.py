@@ -1,208 +1,13 @@
-"""`convert` and `audit`, on small models, with ONNX Runtime as the oracle."""
+"""`convert` of layout and padding, its flags, and `audit`, with ONNX Runtime as the oracle."""
 
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime as ort
 import pytest
-from harness import assert_close, assert_equivalent, attempt, operators, oracle, random_feeds, refusal, report
-from onnx import TensorProto, numpy_helper
+from conversions import assert_similar, build
+from harness import assert_close, assert_equivalent, attempt, operators, oracle, random_feeds, refusal, report, reweave
 
-CNN = """(float[n, 3, 12, 12] x) => (float[n, 10] y) {
-    a = Conv<pads = [1, 1, 1, 1]>(x, w1, b1)
-    b = Relu(a)
-    c = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(b)
-    d = Conv<group = 6, pads = [1, 1, 1, 1]>(c, w2)
-    e = Relu(d)
-    f = Conv(e, w3)
-    g = Add(f, c)
-    h = Relu(g)
-    i = Conv<strides = [2, 2]>(h, w4)
-    j = GlobalAveragePool(i)
-    k = Flatten(j)
-    y = Gemm<transB = 1>(k, w5, b5)
-}"""
-CNN_WEIGHTS = {
-    "w1": (6, 3, 3, 3),
-    "b1": (6,),
-    "w2": (6, 1, 3, 3),
-    "w3": (6, 6, 1, 1),
-    "w4": (11, 6, 1, 1),
-    "w5": (10, 11),
-    "b5": (10,),
-}
-
-
-def build(text, opset=17, **weights):
-    """Each weight is an array, or the shape of a seeded one."""
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> g {text}')
-    generator = np.random.default_rng(0)
-    for name, weight in weights.items():
-        values = 0.4 * generator.standard_normal(weight) if isinstance(weight, tuple) else weight
-        model.graph.initializer.append(numpy_helper.from_array(np.array(values, np.float32), name))
-    return model
-
-
-def nodes(graph):
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from nodes(attribute.g)
-
-
-def computed_types(model, op):
-    graph = onnx.shape_inference.infer_shapes(model).graph
-    types = {value.name: value.type.tensor_type.elem_type for value in [*graph.value_info, *graph.output]}
-    return [types[node.output[0]] for node in graph.node if node.op_type == op]
-
-
-def assert_similar(before, after, least, feeds=None):
-    feeds = feeds or random_feeds(before)
-    for got, want in zip(oracle(after, feeds), oracle(before, feeds), strict=True):
-        assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        got, want = got.ravel().astype(float), want.ravel().astype(float)
-        assert got @ want / np.linalg.norm(got) / np.linalg.norm(want) >= least
-
-
-@pytest.fixture
-def cnn():
-    return build(CNN, **CNN_WEIGHTS)
-
-
-@pytest.fixture
-def convert(tmp_path):
-    def run(model, *flags):
-        onnx.save(model, tmp_path / "in.onnx")
-        run.report = report("convert", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx", "--check", *flags)
-        converted = onnx.load(tmp_path / "out.onnx")
-        onnx.checker.check_model(converted, full_check=True)
-        return converted
-
-    return run
-
-
-@pytest.fixture
-def samples(tmp_path):
-    def write(*all_feeds):
-        for index, feeds in enumerate(all_feeds):
-            (tmp_path / f"samples/{index}").mkdir(parents=True)
-            for name, value in feeds.items():
-                np.save(tmp_path / f"samples/{index}/{name}.npy", value)
-        return tmp_path / "samples"
-
-    return write
-
-
-@pytest.mark.parametrize("opset", [9, 17])
-def test_fp16_casts_only_at_the_ends(convert, opset):
-    model = build(CNN, opset, **CNN_WEIGHTS)
-    half = convert(model, "--fp16")
-    assert operators(half) == ["Cast", *operators(model), "Cast"]
-    assert half.opset_import[0].version == opset
-    assert {weight.data_type for weight in half.graph.initializer} == {TensorProto.FLOAT16}
-    assert_similar(model, half, 0.9999)
-
-
-@pytest.mark.parametrize(
-    ("body", "wide_op"),
-    [
-        ("b = Mul(a, a) c = ReduceMean<axes = [1]>(b) d = Sqrt(c) e = Div(a, d)", "ReduceMean"),
-        ("b = Pow(a, two) c = ReduceMean<axes = [1]>(b) d = Sqrt(c) r = Reciprocal(d) e = Mul(a, r)", "Pow"),
-        ("b = Mul(a, small) c = Exp(b) d = ReduceSum(c) e = Div(c, d)", "Exp"),
-        ("b = Less(a, two) c = Where(b, huge, a) e = Softmax(c)", "Where"),
-        ("b = Relu(a) c = Add(b, tiny) e = Log(c)", "Add"),
-        ("b = Mul(a, small) c = Softmax(b) d = Log(c) e = Neg(d)", "Log"),
-    ],
-)
-def test_fp16_leaves_what_would_overflow(convert, body, wide_op):
-    text = f"(float[4, 8] x) => (float[4, 8] y) {{ a = MatMul(x, w) {body} y = MatMul(e, v) }}"
-    model = build(text, w=300 * np.eye(8), v=(8, 8), two=2, small=0.02, huge=-3e38, tiny=1e-12)
-    half = convert(model, "--fp16")
-    assert computed_types(half, wide_op) == [TensorProto.FLOAT]
-    assert computed_types(half, "MatMul") == [TensorProto.FLOAT16] * 2
-    assert_similar(model, half, 0.999)
-
-
-def test_fp16_goes_through_splits_and_casts(convert):
-    model = build(
-        """(uint8[4, 8] x) => (int64[4, 4] y, float[4, 4] z) {
-            a = Cast<to = 1>(x) b = MatMul(a, w) c, d = Split<axis = 1>(b) z = Mul(c, d) y = Cast<to = 7>(z)
-        }""",
-        w=np.eye(8),
-    )
-    half = convert(model, "--fp16")
-    assert sorted(operators(half)) == ["Cast", "Cast", "Cast", "MatMul", "Mul", "Split"]
-    assert_equivalent(model, half)
-
-
-def test_fp16_in_bodies(convert):
-    model = build(
-        """(float[4, 8] x, bool flag) => (float[4, 8] y, float total) {
-            mask = Mul(x, huge)
-            y = If(flag) <
-                then_branch = t () => (float[4, 8] p) { a = MatMul(x, w) p = Tanh(a) },
-                else_branch = e () => (float[4, 8] q) { b = Sub(mask, x) q = Softmax(b) }>
-            count = Constant<value_int = 3000>()
-            total = Loop(count, , one) <body = l (int64 i, bool go, float s) => (bool on, float next) {
-                on = Identity(go) next = Add(s, one) }>
-        }""",
-        w=(8, 8),
-        huge=1e9,
-        one=1,
-    )
-    half = convert(model, "--fp16")
-    branch = next(a.g for node in half.graph.node for a in node.attribute if a.name == "then_branch")
-    assert [node.op_type for node in branch.node] == ["Cast", "MatMul", "Tanh", "Cast"]
-    assert sum(node.op_type == "Cast" for node in nodes(half.graph)) == 2
-    for flag in (True, False):
-        assert_similar(model, half, 0.9999, random_feeds(model) | {"flag": np.array(flag)})
-
-
-def test_fp16_learns_of_overflow_from_samples(convert, samples, tmp_path):
-    text = "(float[2, 8] x) => (float[2, 8] y) { a = MatMul(x, w) b = Relu(a) y = MatMul(b, v) }"
-    model = build(text, w=1000 * np.eye(8), v=np.eye(8) / 1000)
-    folder = samples({"x": np.full((2, 8), 500, np.float32)})
-    assert TensorProto.FLOAT16 not in computed_types(convert(model, "--fp16", "--calibrate", folder), "MatMul")
-    flags = ["--fp16", "--check", "--inputs", folder / "0"]
-    assert "not finite" in refusal("convert", tmp_path / "in.onnx", "-o", tmp_path / "bad.onnx", *flags)
-    assert not (tmp_path / "bad.onnx").exists()
-
-
-def test_keep_follows_a_node_that_was_fused(convert):
-    text = "(float[1, 2, 4, 4] x) => (float[1, 2, 4, 4] y) { a = Conv(x, w) b = Mul(a, k) c = Relu(b) y = Conv(c, w) }"
-    model = build(text, w=(2, 2, 1, 1), k=3)
-    model.graph.node[0].name = "stem"
-    model.graph.node[1].output[0] = model.graph.node[2].input[0] = 'odd, "name"'
-    assert computed_types(convert(model, "--fp16", "--keep", "stem"), "Conv") == [
-        TensorProto.FLOAT,
-        TensorProto.FLOAT16,
-    ]
-    assert computed_types(convert(model, "--fp16", "--keep", "Conv"), "Conv") == [TensorProto.FLOAT] * 2
-
-
-@pytest.mark.parametrize(("opset", "flags"), [(11, []), (17, ["--pad-channels", "16"]), (17, ["--fp16"])])
-def test_int8_is_fused_by_onnx_runtime(convert, samples, tmp_path, opset, flags):
-    model = build(CNN, opset, **CNN_WEIGHTS)
-    small = convert(model, "--int8", "--calibrate", samples(random_feeds(model, 0), random_feeds(model, 1)), *flags)
-    assert small.opset_import[0].version == max(opset, 13)
-    assert any("opset" in note for note in convert.report["notes"]) == (opset < 13)
-    assert_similar(model, small, 0.995)
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
-    ort.InferenceSession(small.SerializeToString(), options)
-    fused = operators(onnx.load(tmp_path / "fused.onnx"))
-    assert fused.count("QLinearConv") == 4
-    assert not {"Conv", "Gemm", "Add", "Relu"} & set(fused)
-
-
-@pytest.mark.parametrize("flags", [[], ["--symmetric"]])
-def test_int8_has_a_step_for_each_channel(convert, samples, flags):
-    model = build("(float[4, 3] x) => (float[4, 3] y) { y = MatMul(x, w) }", w=np.diag([100, 0.01, 0]))
-    feeds = random_feeds(model)
-    small = convert(model, "--int8", "--calibrate", samples(feeds) / "0", *flags)
-    assert (TensorProto.UINT8 in {weight.data_type for weight in small.graph.initializer}) != bool(flags)
-    assert_close(oracle(small, feeds)[0].T, oracle(model, feeds)[0].T, 0.03)
+pytest_plugins = ["conversions"]
 
 
 def test_padding_is_carried_through(convert, cnn):
@@ -330,6 +135,44 @@ def test_refusals(tmp_path, samples):
         assert words in refusal(*command, "--int8", "--calibrate", folder / name)
     assert "'Cnov'" in refusal(*command, "--fp16", "--keep", "Cnov")
     assert "image input" in refusal(*command, "--nhwc-inputs")
-    for flags in [[], ["--int8"], ["--pad-channels", "0"], ["--fp16", "--symmetric"]]:
-        assert attempt(*command, *flags).returncode == 2
+    for flags in ["", "--int8", "--pad-channels 0", "--fp16 --symmetric", "--dynamic --fp16", "--int4 --block 48"]:
+        assert attempt(*command, *flags.split()).returncode == 2
     assert not (tmp_path / "out.onnx").exists()
+
+
+def test_rules_opset_and_gates(convert, tmp_path):
+    model = build("(float[2, 4] x) => (float[2, 4] y) { a = MatMul(x, w) b = Gelu(a) y = Softsign(b) }", 20, w=(4, 4))
+    (tmp_path / "own.rules").write_text("rule plain [rounding]: Softsign(x) => x / (1 + Abs(x));")
+    flags = ["--fp16", "--opset", 13, "-r", tmp_path / "own.rules", "--forbid", "Softsign"]
+    half = convert(model, *flags, "--min-cosine", 0.999)
+    assert (half.opset_import[0].version, convert.report["fired"]) == (13, {"plain": 1})
+    assert_similar(model, half, 0.9999)
+    command = ["convert", tmp_path / "in.onnx", "-o", tmp_path / "bad.onnx", *flags]
+    assert "--forbid Softsign" in refusal(*command, "--skip", "plain")
+    assert "--rtol" in refusal(*command, "--rtol", 1e-9, "--atol", 0)
+    assert "'plian'" in refusal(*command, "--skip", "plian")
+    assert not (tmp_path / "bad.onnx").exists()
+
+
+def test_both_sides_of_a_check_draw_the_same_noise(convert, tmp_path):
+    text = """(float[4, 8] x) => (float[4, 8] y) {
+        a = RandomNormalLike(x) b = RandomUniformLike(x) c = Identity(x) d = Sum(a, c) e = Sub(d, b) y = MatMul(e, w) }"""
+    convert(build(text, w=(8, 8)), "--fp16", "--min-cosine", 0.9999)
+    assert not any(a.name == "seed" for node in onnx.load(tmp_path / "out.onnx").graph.node for a in node.attribute)
+    reweave("compare", tmp_path / "in.onnx", tmp_path / "in.onnx")
+    reweave("optimize", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx", "--check")
+    onnx.save(build(text.replace("Sub(d, b)", "Sub(d, a)"), w=(8, 8)), tmp_path / "other.onnx")
+    refusal("compare", tmp_path / "in.onnx", tmp_path / "other.onnx")
+
+
+def test_a_check_copes_with_a_length_that_moves(convert, tmp_path):
+    text = """(float[1, 16] x) => (float[n] y) {
+        d = MatMul(x, w) a = Abs(d) s = ReduceSum<keepdims = 0>(a) frames = Ceil(s) y = Range(zero, frames, one) }"""
+    convert(
+        build(text, w=100 * np.random.default_rng(0).standard_normal((16, 16)), zero=0, one=1), "--int8", "--dynamic"
+    )
+    (output,) = convert.report["check"]["outputs"]
+    assert " against " in output["resized"]
+    assert 0.9 < output["cosine"] < 1
+    refusal("compare", tmp_path / "in.onnx", tmp_path / "out.onnx")
+    reweave("compare", tmp_path / "in.onnx", tmp_path / "out.onnx", "--min-cosine", 0.9)

@@ -5,6 +5,8 @@
 #include "json.hpp"
 #include "reports.hpp"
 #include "shapes.hpp"
+#include "support/text.hpp"
+#include "tools/compare/layers.hpp"
 
 namespace reweave::cli {
 namespace {
@@ -13,19 +15,39 @@ struct Arguments {
     std::string first, second, inputs;
     std::vector<std::string> shapes, dims;
     comparing::Gates gates;
-    bool json = false;
+    bool layers = false, json = false;
 };
+
+void print_layers(std::span<const comparing::LayerError> layers) {
+    constexpr std::size_t most_shown = 20;
+    std::vector<std::vector<std::string>> rows{{"layer", "operator", "own error"}};
+    for (const comparing::LayerError& layer : layers.first(std::min(layers.size(), most_shown)))
+        if (layer.own_error > 0)
+            rows.push_back({quote(layer.name), plain(layer.op), comparing::error_text(layer.own_error)});
+    if (rows.size() > 1)
+        print_table(rows, "llr");
+    print(rows.size() > 1 ? cat("The worst ", rows.size() - 1, " of ", layers.size(), " layers.\n")
+                          : cat("None of the ", layers.size(), " layers that both models name adds an error.\n"));
+}
 
 int compare(const Arguments& arguments) {
     ir::Model first = io::load(arguments.first);
     const ir::Model second = io::load(arguments.second);
     apply_shapes(first, arguments.shapes, arguments.dims);
     const comparing::Tolerance tolerance = arguments.gates.tolerance();
-    const Comparison comparison =
-        comparing::compare_models(first, second, comparing::shared_feeds(first, second, arguments.inputs), tolerance);
+    const io::Feeds feeds = comparing::shared_feeds(first, second, arguments.inputs);
+    const Comparison comparison = comparing::compare_models(first, second, feeds, tolerance);
+    std::vector<comparing::LayerError> layers;
+    if (arguments.layers)
+        layers = comparing::rank_layers(first, second, feeds);
     if (arguments.json) {
-        print_json(driver::to_json(comparison));
+        Json json = driver::to_json(comparison);
+        if (arguments.layers)
+            json["layers"] = driver::to_json(layers);
+        print_json(json);
     } else {
+        if (arguments.layers)
+            print_layers(layers);
         print_comparison(comparison);
         print(verdict(comparison));
     }
@@ -44,13 +66,15 @@ void define_compare(Command& command) {
                      "The exit status is 1 if an output differs.\n\n"
                      "Examples:\n"
                      "  reweave compare model.onnx optimized.onnx\n"
-                     "  reweave compare model.onnx fp16.onnx --inputs samples/ --rtol 0.01");
+                     "  reweave compare model.onnx fp16.onnx --inputs samples/ --rtol 0.01\n"
+                     "  reweave compare model.onnx int8.onnx --inputs samples/ --layers");
     command.option({"MODEL", "", "The model whose results are taken as right", true}, arguments.first);
     command.option({"OTHER", "", "The model to judge", true}, arguments.second);
     command.option({"--inputs", "DIR", "NAME.npy or input_I.pb for each input; seeded values by default"},
                    arguments.inputs);
     command.option({"--shape", "NAME=1x3x224x224", "The shape of a seeded input"}, arguments.shapes);
     command.option({"--dim", "NAME=SIZE", "The size of a named dimension in the seeded inputs"}, arguments.dims);
+    command.flag("--layers", arguments.layers, "Rank the layers by the error that each adds by itself");
     define_tolerances(command, arguments.gates);
     command.flag("--json", arguments.json, "Print JSON");
 }

@@ -2,6 +2,7 @@
 
 #include "io/forms.hpp"
 #include "io/read.hpp"
+#include "ops/ml.hpp"
 #include "schema/registry.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
@@ -220,6 +221,7 @@ void infer_opaque(ir::Graph& graph, ir::NodeId id, std::int64_t opset) {
         facts.dtype = results[slot].dtype;
         facts.shape = merge(results[slot].shape, facts.shape, mix(key, slot));
     }
+    ops::infer_ml(graph, id);
 }
 
 } // namespace reweave::io

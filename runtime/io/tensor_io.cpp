@@ -1,4 +1,5 @@
 #include "io/tensor_io.hpp"
+#include "io/strings.hpp"
 
 #include "io/npy.hpp"
 #include "io/wire.hpp"
@@ -73,6 +74,19 @@ Tensor random_tensor(DType type, Tensor::Dims shape, std::uint64_t seed) {
             values[i] = i == 0 || uniform(i) < 0.75 ? 1 : 0;
     }
     return Tensor::from_doubles(type, std::move(shape), values);
+}
+
+/// Strings that the graph's nodes list, such as the categories of an encoder.
+Tensor random_strings(const ir::Graph& graph, const Tensor::Dims& shape, std::uint64_t seed) {
+    ir::Strings known;
+    for (const ir::NodeId id : graph.order())
+        for (const char* name : {"cats_strings", "keys_strings", "classes_strings"})
+            if (const auto* words = std::get_if<ir::Strings>(graph[id].attributes.find(name)))
+                known.insert(known.end(), words->begin(), words->end());
+    ir::Strings drawn(element_count(shape));
+    for (std::size_t i = 0; i < drawn.size() && !known.empty(); ++i)
+        drawn[i] = known[mix(seed, i) % known.size()];
+    return string_tensor(shape, drawn);
 }
 
 struct NamedTensor {
@@ -160,6 +174,10 @@ void add_random_feeds(const ir::Graph& graph, Feeds& feeds, std::uint64_t seed) 
         const ir::Value& input = graph[id];
         if (input.fallback || feeds.contains(input.name))
             continue;
+        if (input.facts.kind == ir::Facts::Kind::tensor && input.facts.dtype == DType::string) {
+            feeds[input.name] = random_strings(graph, choose_shape(input, sizes), mix(seed, hash_text(input.name)));
+            continue;
+        }
         if (input.facts.kind != ir::Facts::Kind::tensor || !is_plain(input.facts.dtype))
             fail<Unsupported>("unsupported input ", quote(input.name), ": cannot make up a value of ", input.facts);
         feeds[input.name] =

@@ -1,6 +1,7 @@
 #include "ops/constants.hpp"
 
 #include "ops/evaluate.hpp"
+#include "ops/nibbles.hpp"
 #include "ops/traits.hpp"
 
 #include <reweave/error.hpp>
@@ -15,15 +16,15 @@ constexpr double free_bytes = 4096;
 /// About a second of the reference engine.
 constexpr double max_flops = 2e9;
 
-/// Negative if an output is no plain tensor. A size that depends on the data is taken as nothing:
+/// Negative if an output is no tensor of a plain or 4-bit type. A size that depends on the data is taken as nothing:
 /// with constant inputs, only operators that select from those have one.
 double predicted_bytes(const ir::Graph& graph, const ir::Node& node) {
     double total = 0;
     for (const ir::ValueId output : node.outputs) {
         const ir::Facts& facts = graph[output].facts;
-        if (facts.kind != ir::Facts::Kind::tensor || !is_plain(facts.dtype))
+        if (facts.kind != ir::Facts::Kind::tensor || !(is_plain(facts.dtype) || is_nibble(facts.dtype)))
             return -1;
-        auto bytes = static_cast<double>(size_of(facts.dtype));
+        double bytes = is_nibble(facts.dtype) ? 0.5 : static_cast<double>(size_of(facts.dtype));
         for (const ir::Dim& dim : facts.shape.dims())
             bytes *= static_cast<double>(dim.value());
         total += bytes;

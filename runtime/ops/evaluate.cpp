@@ -3,7 +3,9 @@
 #include "io/libonnx.hpp"
 #include "ops/control.hpp"
 #include "ops/float8.hpp"
+#include "ops/ml.hpp"
 #include "ops/nibbles.hpp"
+#include "ops/strings.hpp"
 #include "schema/schema.hpp"
 #include "support/hash.hpp"
 
@@ -16,7 +18,7 @@ namespace {
 std::optional<std::string> why_not_runnable(const ir::Node& node) {
     if (node.legacy)
         return cat("unsupported form of the operator ", node.op, ", from an old opset");
-    if (!node.callee && schema::find(node.op) == nullptr)
+    if (!node.callee && schema::find(node.op) == nullptr && !runs_as_ml(node.op))
         return cat("unsupported operator ", quote(to_string(node.op)));
     return std::nullopt;
 }
@@ -87,8 +89,12 @@ Context Context::trip(std::int64_t index) const {
 
 std::vector<Tensor> evaluate(ir::Op op, const ir::Attributes& attributes, std::span<const Tensor> inputs,
                              std::size_t outputs, const Context& context) {
+    if (runs_as_ml(op))
+        return evaluate_ml(op, attributes, inputs, outputs);
     if (schema::find(op) == nullptr)
         fail<Unsupported>("unsupported operator ", quote(to_string(op)));
+    if (std::optional<std::vector<Tensor>> results = evaluate_on_strings(op, attributes, inputs, outputs))
+        return std::move(*results);
     std::vector<Facts> facts(inputs.size() + outputs);
     std::vector<const Facts*> given(inputs.size());
     const Definition* definition = find_definition(op);
@@ -221,10 +227,16 @@ std::optional<std::string> why_unsupported(const ir::Graph& graph, ir::NodeId id
     const ir::Node& node = graph[id];
     if (std::optional<std::string> reason = why_not_runnable(node))
         return reason;
+    if (runs_as_ml(node.op))
+        return std::nullopt;
     const Definition* definition = find_definition(node.op);
+    const bool has_strings =
+        node.input(0) && !node.outputs.empty() &&
+        takes_strings(node.op, graph[node.input(0)].facts.dtype, graph[node.outputs[0]].facts.dtype);
     for (const auto* values : {&node.operands, &node.outputs})
         for (const ir::ValueId value : *values)
-            if (value && !can_compute(definition, graph[value].facts.dtype))
+            if (value && !can_compute(definition, graph[value].facts.dtype) &&
+                !(has_strings && graph[value].facts.dtype == DType::string))
                 return cat("unsupported element type ", graph[value].facts.dtype, " for ", node.op);
     if (node.callee)
         return why_unsupported(node.callee->body);

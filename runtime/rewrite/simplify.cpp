@@ -18,6 +18,7 @@ using ir::ValueId;
 
 /// Widening f16 to f32 folds; dequantising i8 by Cast and Mul does not.
 constexpr std::size_t max_growth = 2;
+constexpr std::size_t most_copied_into_a_body = 32768;
 
 std::size_t stored_bytes(const ir::Graph& graph) {
     std::size_t total = 0;
@@ -219,6 +220,10 @@ bool Simplifier::fold_constants(NodeId node) {
     double freed = 0;
     for (const ValueId input : inputs) {
         const ir::Value& value = graph_[input];
+        // Another branch may read the same weight, and a runtime moves it when it loads the model.
+        if (value.kind == ir::Value::Kind::capture && ops::traits(graph_[node].op).layout &&
+            value.facts.constant.bytes().size() > most_copied_into_a_body)
+            return false;
         source += origin(input);
         if (value.kind == ir::Value::Kind::constant && !value.is_output() &&
             std::ranges::all_of(value.uses, [&](ir::Use use) { return use.node == node; }))

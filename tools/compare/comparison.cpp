@@ -1,10 +1,9 @@
 #include "tools/compare/comparison.hpp"
 
-#include "graph/float_format.hpp"
-#include "io/opset.hpp"
 #include "ops/evaluate.hpp"
-#include "schema/schema.hpp"
 #include "support/text.hpp"
+#include "tools/compare/gauge.hpp"
+#include "tools/compare/runner.hpp"
 
 #include <algorithm>
 #include <array>
@@ -21,64 +20,17 @@ Difference mismatched(const std::string& name, std::string reason) {
     return {name, false, infinity, 0, std::move(reason)};
 }
 
-double largest_finite(const std::vector<double>& values) {
-    double largest = 0;
-    for (const double value : values)
-        if (std::isfinite(value))
-            largest = std::max(largest, std::abs(value));
-    return largest;
-}
-
-double cosine(const std::vector<double>& a, const std::vector<double>& b) {
-    const double a_scale = largest_finite(a); // scaled, so that no square overflows
-    const double b_scale = largest_finite(b);
-    if (a_scale == 0 || b_scale == 0)
-        return a_scale == b_scale ? 1 : 0;
-    double ab = 0, aa = 0, bb = 0;
-    for (std::size_t i = 0; i < a.size(); ++i)
-        if (std::isfinite(a[i]) && std::isfinite(b[i])) {
-            const double x = a[i] / a_scale;
-            const double y = b[i] / b_scale;
-            ab += x * y;
-            aa += x * x;
-            bb += y * y;
-        }
-    return aa > 0 && bb > 0 ? std::clamp(ab / std::sqrt(aa * bb), -1.0, 1.0) : 0;
-}
-
-Difference measure(const std::string& name, const Tensor& a, const Tensor& b, const Tolerance& tolerance) {
+Difference measure(const std::string& name, const Tensor& a, const Tensor& b, const ir::Shape& declared,
+                   const Tolerance& tolerance) {
     if (a == b)
         return {name};
-    const DType type = a.dtype();
-    if (type != b.dtype() || a.shape() != b.shape())
-        return mismatched(name, cat(type, list_text(a.shape()), " against ", b.dtype(), list_text(b.shape())));
-    if (!is_plain(type))
-        return mismatched(name, "other values");
-    const std::vector<double> x = a.to_doubles();
-    const std::vector<double> y = b.to_doubles();
-    double error = is_float(type) ? 0 : 1; // large integers that differ may be one double
-    for (std::size_t i = 0; i < x.size(); ++i)
-        if (x[i] != y[i] && !(std::isnan(x[i]) && std::isnan(y[i])))
-            error = std::max(error, std::isfinite(x[i] - y[i]) ? std::abs(x[i] - y[i]) : infinity);
-    const double usual = is_float(type) ? std::max(1e-4, 4 * float_format(type).epsilon()) : 0;
-    const double allowed = tolerance.absolute + tolerance.relative.value_or(usual) * largest_finite(x);
-    const double alike = cosine(x, y);
-    const bool is_near = !tolerance.by_element || (is_float(type) && error <= allowed);
-    return {name, error < infinity && is_near && alike >= tolerance.min_cosine.value_or(-1), error, alike};
-}
-
-/// The engine knows only the newest operator forms.
-ir::Model runnable(ir::Model model) {
-    io::convert_opset(model, schema::newest_opset());
-    return model;
+    Gauge gauge;
+    gauge.add(a, b, declared);
+    return gauge.difference(name, tolerance);
 }
 
 std::vector<Tensor> run(const ir::Graph& graph, const io::Feeds& feeds, const ops::Observer& observe) {
-    io::Feeds own;
-    for (const ir::ValueId input : graph.inputs())
-        if (const auto fed = feeds.find(graph[input].name); fed != feeds.end())
-            own.insert(*fed);
-    return ops::evaluate(graph, io::bind_feeds(graph, own), observe);
+    return ops::evaluate(graph, own_feeds(graph, feeds), observe);
 }
 
 std::map<std::string_view, std::size_t> output_places(const ir::Graph& graph) {
@@ -124,8 +76,11 @@ Comparison compare_models(const ir::Model& a, const ir::Model& b, const io::Feed
 
 Comparison compare_models(const ir::Model& a, const io::Feeds& a_feeds, const ir::Model& b, const io::Feeds& b_feeds,
                           Tolerance tolerance) {
-    const ir::Graph first = runnable(a).graph;
-    const ir::Graph second = runnable(b).graph;
+    ir::Model right = runnable(a);
+    ir::Model judged = runnable(b);
+    share_noise(right, judged);
+    const ir::Graph& first = right.graph;
+    const ir::Graph& second = judged.graph;
     std::map<std::string, Tensor> shared; // the first model's values that the second has too
     for (const ir::NodeId id : second.order())
         for (const ir::ValueId output : second[id].outputs)
@@ -141,7 +96,8 @@ Comparison compare_models(const ir::Model& a, const io::Feeds& a_feeds, const ir
         const auto at = shared.find(second[value].name);
         if (comparison.first || at == shared.end() || !at->second || !datum.tensor)
             return;
-        if (Difference difference = measure(at->first, at->second, datum.tensor, tolerance); !difference.agrees) {
+        if (Difference difference = measure(at->first, at->second, datum.tensor, second[value].facts.shape, tolerance);
+            !difference.agrees) {
             comparison.first = std::move(difference);
             comparison.culprit = describe(second, second[value].producer);
         }
@@ -153,7 +109,8 @@ Comparison compare_models(const ir::Model& a, const io::Feeds& a_feeds, const ir
         const std::string& name = first.outputs()[i].name;
         const auto other = second_places.find(name);
         comparison.outputs.push_back(other != second_places.end()
-                                         ? measure(name, expected[i], actual[other->second], tolerance)
+                                         ? measure(name, expected[i], actual[other->second],
+                                                   first[first.outputs()[i].value].facts.shape, tolerance)
                                          : mismatched(name, "only the first model has it"));
     }
     for (const ir::Graph::Output& output : second.outputs())

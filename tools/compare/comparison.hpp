@@ -16,6 +16,8 @@ struct Tolerance {
     std::optional<double> min_cosine = {};
     /// If not, the cosine alone decides.
     bool by_element = true;
+    /// Two tensors may differ in a size that the model leaves open. They then agree by the cosine alone, if at all.
+    bool lengths_may_move = false;
 };
 
 struct Difference {
@@ -27,6 +29,8 @@ struct Difference {
     double cosine = 1;
     /// Why the two cannot be compared element by element; empty if they can.
     std::string mismatch;
+    /// The two shapes, if they differ under `lengths_may_move`.
+    std::string resized = {};
 };
 
 struct Comparison {

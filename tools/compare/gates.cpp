@@ -19,7 +19,7 @@ bool names(const std::string& text, ir::Op op) {
 } // namespace
 
 Tolerance Gates::tolerance() const {
-    return {rtol, atol.value_or(Tolerance().absolute), min_cosine, rtol || atol || !min_cosine};
+    return {rtol, atol.value_or(Tolerance().absolute), min_cosine, rtol || atol || !min_cosine, min_cosine.has_value()};
 }
 
 void require_known_operators(const Gates& gates, const ir::Model& model) {
@@ -71,10 +71,11 @@ std::string failed_limit(const Gates& gates, const Comparison& comparison) {
     if (flags.empty())
         flags.push_back(cat("--min-cosine ", *gates.min_cosine));
     return cat(join(flags, " "), " fails: the output ", quote(output->name),
-               !output->mismatch.empty()           ? " differs: " + output->mismatch
-               : !std::isfinite(output->max_error) ? " has a NaN or an infinity that the other model lacks"
-               : is_askew                          ? cat(" has the cosine ", output->cosine)
-                                                   : " differs by up to " + error_text(output->max_error));
+               !output->mismatch.empty()               ? " differs: " + output->mismatch
+               : !std::isfinite(output->max_error)     ? " has a NaN or an infinity that the other model lacks"
+               : !is_askew && !output->resized.empty() ? " differs: " + output->resized
+               : is_askew                              ? cat(" has the cosine ", output->cosine)
+                                                       : " differs by up to " + error_text(output->max_error));
 }
 
 void require_close(const Gates& gates, const Comparison& comparison) {

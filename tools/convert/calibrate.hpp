@@ -1,30 +1,35 @@
-// Measuring the range of each value on sample inputs, with the reference engine.
+// Measuring a model's values on samples. `name_results` must have run. Bodies are not looked into.
 #pragma once
 
-#include "io/tensor_io.hpp"
-
-#include <limits>
+#include "graph/model.hpp"
+#include "tools/convert/flow.hpp"
+#include "tools/convert/samples.hpp"
 
 namespace reweave::converting {
 
-struct Sample {
-    std::string folder;
-    io::Feeds feeds;
+struct Quantisation {
+    enum class Ranges : std::uint8_t { minmax, percentile, least_error };
+    Ranges ranges = Ranges::minmax;
+    double percentile = 99.99;
+    /// Activations are `i8` around zero, in place of `u8` with a zero point.
+    bool symmetric = false;
+    /// Weights reach ±127, in place of ±64.
+    bool full_range = false;
 };
 
-/// `folder` if it holds tensors; otherwise each of its subfolders, by name. Throws `Error` if there is no sample.
-std::vector<std::string> sample_folders(const std::string& folder);
-/// Throws `Error`, naming the folder, if its tensors do not suit the graph's inputs.
-Sample load_sample(const ir::Graph& graph, const std::string& folder);
-
-/// Empty while `min > max`. A NaN makes it infinite.
-struct Extent {
-    double min = std::numeric_limits<double>::infinity(), max = -std::numeric_limits<double>::infinity();
+/// The tables of the rules, as JSON.
+struct Calibration {
+    /// For `std.int8`. A value that no one step suits has no range, and so stays in floats.
+    std::string ranges;
+    /// For `std.smooth`.
+    std::string scales, smoothed_ranges;
 };
-/// By value name.
-using Extents = std::map<std::string, Extent>;
 
-/// Runs the graph, and widens the extents of its `f32` inputs and results. Bodies are not looked into.
-void measure(const ir::Graph& graph, const Sample& sample, Extents& extents);
+/// Runs each sample once, and once more if a value is smoothed.
+Calibration calibrate(const ir::Model& model, const Samples& samples, const Quantisation& how,
+                      const Progress& progress);
+
+/// The largest magnitude of each `f32` input and result.
+ByName<double> measure_magnitudes(const ir::Model& model, const Samples& samples, const Progress& progress);
 
 } // namespace reweave::converting

@@ -2,247 +2,323 @@
 // those lose precision. Padding precedes calibration, which measures the values that will be quantised.
 #include "tools/convert/convert.hpp"
 
-#include "io/io.hpp"
-#include "io/opset.hpp"
-#include "ops/evaluate.hpp"
-#include "ops/infer.hpp"
-#include "ops/traits.hpp"
+#include "optimize/opset.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/shipped.hpp"
+#include "rewrite/settings.hpp"
 #include "support/text.hpp"
-#include "tools/convert/calibrate.hpp"
-#include "tools/convert/selection.hpp"
+#include "tools/convert/accuracy.hpp"
+#include "tools/convert/channels_last.hpp"
+#include "tools/convert/half.hpp"
+#include "tools/convert/purposes.hpp"
+#include "tools/convert/sharing.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace reweave::converting {
 namespace {
 
 using ir::NodeId;
-using ir::ValueId;
-using namespace optimizing;
+using optimizing::add_results;
+using optimizing::for_each_node;
+using optimizing::json_list;
+using optimizing::name_results;
+using optimizing::shipped;
 using Parameters = std::map<std::string, std::string>;
 
-/// Per-channel steps came with this opset.
-constexpr std::int64_t qdq_opset = 13;
-/// The largest magnitude that is trusted to f16, whose own limit is 65504.
-constexpr double half_limit = 32000;
-
-/// Without the values that were empty or not finite, which no step would suit.
-std::string json_table(const Extents& extents) {
-    std::vector<std::string> entries;
-    for (const auto& [name, extent] : extents)
-        if (std::isfinite(extent.min) && std::isfinite(extent.max))
-            entries.push_back(cat(json_string(name), R"(:{"min":)", extent.min, R"(,"max":)", extent.max, '}'));
-    return cat('{', join(entries, ","), '}');
+std::string truth(bool value) {
+    return value ? "true" : "false";
 }
 
-/// Whether a convolution or a pooling reads `start`, through nodes that keep its axes in place.
-bool reaches_window(const ir::Graph& graph, ValueId start) {
-    std::vector<ValueId> pending{start};
-    std::set<NodeId> seen;
-    while (!pending.empty()) {
-        const ValueId value = pending.back();
-        pending.pop_back();
-        for (const ir::Use use : graph[value].uses) {
-            const ir::Op op = graph[use.node].op;
-            if (use.operand == 0 && (op.name().find("Conv") != std::string::npos || op.name().ends_with("Pool")))
-                return true;
-            const bool keeps_axes = ops::traits(op).elementwise || op.is("Pad") || op.is("Resize") || op.is("Slice") ||
-                                    op.is("Concat") || op.is("Identity") || op.name().ends_with("Normalization") ||
-                                    op.name().ends_with("uantizeLinear");
-            if (keeps_axes && seen.insert(use.node).second)
-                pending.push_back(graph[use.node].outputs[0]);
-        }
-    }
-    return false;
+bool has_rule(const matching::Compiled& set, const std::string& name) {
+    return std::ranges::count(set.program.rules, name, &core::Rule::name) > 0;
 }
 
-bool is_image(const ir::Graph& graph, ValueId input) {
-    const ir::Value& value = graph[input];
-    const ir::Shape& shape = value.facts.shape;
-    if (value.facts.kind != ir::Facts::Kind::tensor || shape.rank() != 4 || value.fallback || value.is_output())
-        return false;
-    // A cache of three heads is joined with what is new, and handed back in the same layout.
-    const bool is_cache = std::ranges::any_of(
-        value.uses, [&](ir::Use use) { return graph[use.node].op.is("Concat") || graph[use.node].op.is("Attention"); });
-    return reaches_window(graph, input) ||
-           (shape[1] == 3 && !is_cache && (!shape[3].is_known() || shape[3].value() > 4));
+/// ONNX Runtime cannot load a quantised pooling that has the attribute at all.
+void drop_unit_dilations(ir::Graph& root) {
+    optimizing::change_each_node(root, [](ir::Graph& graph, NodeId id) {
+        const auto* dilations = std::get_if<ir::Ints>(graph[id].attributes.find("dilations"));
+        if (graph[id].op.is("AveragePool") && dilations != nullptr &&
+            std::ranges::count(*dilations, 1) == std::ssize(*dilations))
+            graph[id].attributes.erase("dilations");
+    });
 }
 
-/// Each image input becomes channels-last, with a Transpose back for its readers.
-std::vector<std::string> move_channels_last(ir::Graph& graph) {
-    std::vector<std::string> moved;
-    for (const ValueId input : graph.inputs()) {
-        if (!is_image(graph, input))
-            continue;
-        const ir::Shape shape = graph[input].facts.shape;
-        const std::vector<ir::Use> uses = graph[input].uses;
-        graph[input].facts.shape = std::vector{shape[0], shape[2], shape[3], shape[1]};
-        graph[input].extra = io::with_axes_moved(graph[input].extra, {0, 2, 3, 1});
-        const NodeId back = graph.add_node(ir::Op("Transpose"), {input}, 1, {{"perm", ir::Ints{0, 3, 1, 2}}}, 0);
-        ops::infer(graph, back);
-        for (const ir::Use use : uses)
-            graph.set_operand(use.node, use.operand, graph[back].outputs[0]);
-        moved.push_back(graph[input].name);
-    }
-    if (moved.empty())
-        fail("the model has no channels-first image input: one of rank 4 that a convolution or a pooling reads, "
-             "or that has 3 channels");
-    return moved;
-}
-
-/// The nodes that made, or read, a value that was too large for f16.
-NameSet overflowing(const ir::Graph& graph, const Extents& extents) {
-    const auto is_large = [&](ValueId value) {
-        const auto at = value ? extents.find(graph[value].name) : extents.end();
-        return at != extents.end() && std::max(-at->second.min, at->second.max) > half_limit;
-    };
-    NameSet names;
-    for (const NodeId id : graph.order())
-        if (std::ranges::any_of(graph[id].operands, is_large) || std::ranges::any_of(graph[id].outputs, is_large))
-            add_results(graph, id, names);
-    return names;
-}
+/// A model in lower precision.
+struct Lowered {
+    ir::Model model;
+    Report report;
+    /// Why a result is still computed in `f32`.
+    ByName<std::string> reasons;
+};
 
 class Converter {
   public:
-    Converter(ir::Model& model, const Conversion& conversion) : model_(model), conversion_(conversion) {}
+    Converter(ir::Model& model, const Conversion& conversion) : model_(model), asked_(conversion) {}
 
-    Converted run() && {
+    Converted run(std::span<const matching::Compiled> own, const Samples& given) && {
         const ir::Graph original = model_.graph;
-        std::vector<std::string> folders;
-        if (!conversion_.calibration.empty())
-            folders = sample_folders(conversion_.calibration);
-        for (const std::string& folder : folders) // a bad sample is found before any work is done
-            load_sample(original, folder);
-        if (conversion_.int8 && model_.opset() < qdq_opset) {
-            result_.notes.push_back(cat("Moved from opset ", model_.opset(), " to ", qdq_opset,
-                                        ", the first with a step for each channel."));
-            io::convert_opset(model_, qdq_opset);
-        }
-        if (conversion_.nhwc_inputs)
+        if (asked_.nhwc_inputs)
             result_.channels_last = move_channels_last(model_.graph);
-        apply(model_, "std.standard", {}, Numerics::rounding);
+        simplify(own);
         name_results(model_.graph);
-        keep_ = kept_values(original, model_.graph, conversion_.keep);
+        selection_ = select(original, model_.graph, asked_.keep, asked_.force);
+        NameSet questions;
+        for (const std::string& word : asked_.why)
+            questions.merge(named_by(original, model_.graph, word, "--why"));
 
-        if (conversion_.fix_strides)
-            record(apply(model_, "std.strides", {{"keep", json_list(keep_)}}));
-        if (conversion_.pad_channels > 0)
+        if (asked_.fix_strides)
+            record(apply(model_, "std.strides", {{"keep", json_list(selection_.keep)}}));
+        if (asked_.pad_channels > 0)
             pad();
+        if (!asked_.is_lossy())
+            return std::move(result_);
+
         name_results(model_.graph);
-        for (std::size_t i = 0; i < folders.size(); ++i) {
-            if (conversion_.progress)
-                conversion_.progress(cat("calibrating: sample ", i + 1, " of ", folders.size()));
-            measure(model_.graph, {folders[i], adapt_feeds(load_sample(original, folders[i]).feeds, result_)},
-                    extents_);
-        }
-        if (!folders.empty())
-            result_.notes.push_back(
-                cat("Calibrated on ", folders.size(), folders.size() == 1 ? " sample." : " samples."));
-        if (conversion_.int8)
-            quantize();
-        if (conversion_.fp16)
-            halve();
+        const Samples samples{given.names,
+                              [&](std::size_t i) { return with_channels_last(given.load(i), result_.channels_last); }};
+        study(samples);
+        if (asked_.min_cosine && samples.size() > 0)
+            keep_fewest(samples_to_check(asked_, samples));
+        Lowered lowered = lower(model_, {result_.kept.begin(), result_.kept.end()}, true);
+        answer(questions, lowered);
+        model_ = std::move(lowered.model);
+        record(lowered.report);
+        add_notes();
         return std::move(result_);
     }
 
   private:
-    Report apply(ir::Model& model, std::string_view set, Parameters parameters,
-                 Numerics numerics = Numerics::lossy) const {
-        const matching::Compiled* rules = optimizing::shipped(set).get();
+    [[nodiscard]] bool is_static() const { return asked_.int8 && !asked_.dynamic; }
+    [[nodiscard]] bool quantises() const { return asked_.int8 || asked_.int4 || asked_.embeddings; }
+
+    /// The model's own, the one that is asked for, or the first that has what the conversion writes.
+    std::int64_t choose_opset() {
+        const std::int64_t least = asked_.int4 ? 21 : is_static() ? 13 : quantises() ? 11 : 0;
+        const std::string_view reason = is_static() ? "a step for each channel" : "all that quantised layers need";
+        if (asked_.opset != 0 && asked_.opset < least)
+            fail("--opset ", asked_.opset, " is too old for this conversion: ", least, " is the first with ", reason);
+        if (asked_.opset != 0 || model_.opset() >= least)
+            return asked_.opset != 0 ? asked_.opset : model_.opset();
+        result_.notes.push_back(
+            cat("Moved from opset ", model_.opset(), " to ", least, ", the first with ", reason, '.'));
+        return least;
+    }
+
+    void simplify(std::span<const matching::Compiled> own) {
+        std::vector<const matching::Compiled*> sets;
+        sets.reserve(own.size());
+        for (const matching::Compiled& rules : own)
+            sets.push_back(&rules);
+        Options options = asked_.options;
+        options.laws = !own.empty();
+        std::vector<const matching::Compiled*> all = sets;
+        if (!options.skip.empty()) {
+            for (const std::string& name : optimizing::shipped_names())
+                all.push_back(shipped(name).get());
+            rewriting::check_options(all, {.skip = options.skip});
+            all = sets;
+            all.push_back(shipped().get());
+            std::erase_if(options.skip, [&](const std::string& name) {
+                return std::ranges::none_of(all, [&](const auto* set) {
+                    return has_rule(*set, name) || (set->laws && has_rule(*set->laws, name));
+                });
+            });
+        }
+        const auto rewrite = [&](ir::Model& model) {
+            const Report report = optimizing::optimize_with_standard(model, sets, options);
+            for (const auto& fired : report.fired)
+                if (std::ranges::any_of(sets, [&](const auto* set) { return has_rule(*set, fired.first); }))
+                    result_.report.fired.insert(fired);
+        };
+        for (std::string& warning : optimizing::move_to_opset(model_, choose_opset(), rewrite))
+            result_.notes.push_back(std::move(warning));
+    }
+
+    Report apply(ir::Model& model, std::string_view set, Parameters parameters, bool merges = true) const {
+        const matching::Compiled* rules = shipped(set).get();
+        std::vector<std::string> skip = asked_.options.skip;
+        std::erase_if(skip, [&](const std::string& name) { return !has_rule(*rules, name); });
         return optimizing::optimize(model, {&rules, 1},
-                                    {.numerics = numerics,
+                                    {.numerics = Numerics::lossy,
+                                     .skip = std::move(skip),
                                      .parameters = std::move(parameters),
-                                     .simplify = true,
+                                     .simplify = merges,
                                      .laws = false,
-                                     .progress = conversion_.progress});
+                                     .progress = asked_.options.progress});
     }
 
     void record(const Report& report) {
         result_.report.fired.insert(report.fired.begin(), report.fired.end());
         for (const auto& [rule, reason] : report.blocked)
             if (reason.find("needs --opset") != std::string::npos)
-                result_.notes.push_back(cat(rule, ' ', reason, ", which 'reweave optimize' takes."));
+                result_.notes.push_back(cat(rule, ' ', reason, '.'));
     }
 
     /// Only the Slices and Pads that the rules make may cancel: the model's own are kept.
     void pad() {
-        NameSet keep = keep_;
+        NameSet keep = selection_.keep;
         name_results(model_.graph);
         for_each_node(model_.graph, [&](const ir::Graph& graph, NodeId id) {
             if (graph[id].op.is("Slice") || graph[id].op.is("Pad"))
                 add_results(graph, id, keep);
         });
-        record(apply(model_, "std.pad_channels",
-                     {{"keep", json_list(keep)}, {"multiple", cat(conversion_.pad_channels)}}));
+        record(apply(model_, "std.pad_channels", {{"keep", json_list(keep)}, {"multiple", cat(asked_.pad_channels)}}));
     }
 
-    void quantize() {
-        record(apply(model_, "std.int8",
-                     {{"keep", json_list(keep_)},
-                      {"ranges", json_table(extents_)},
-                      {"symmetric", conversion_.symmetric ? "true" : "false"}}));
-        if (!result_.report.fired.contains("quantize_weights"))
-            result_.notes.emplace_back("No layer was quantised: that takes constant f32 weights and a finite range.");
-    }
-
-    /// A rule sees one graph at a time, so what stayed in f32 on one side of a body's border is told to the
-    /// other side in another round. The set of those values only grows, so the rounds end.
-    void halve() {
-        keep_.merge(accumulators(model_.graph));
-        keep_.merge(overflowing(model_.graph, extents_));
-        NameSet wide;
-        for (;;) {
-            ir::Model halved = model_;
-            const Report report =
-                apply(halved, "std.fp16",
-                      {{"keep", json_list(keep_)}, {"wide", json_list(wide)}, {"limit", cat(half_limit)}});
-            const std::size_t known = wide.size();
-            add_wide_crossings(halved.graph, wide);
-            if (wide.size() == known) {
-                model_ = std::move(halved);
-                record(report);
-                break;
-            }
+    /// Finds out all that `lower` needs.
+    void study(const Samples& samples) {
+        if (quantises())
+            for (const auto& [name, purpose] : find_purposes(model_.graph))
+                if (purpose.need == Purpose::Need::digits && !selection_.force.contains(name))
+                    exact_[name] = reason_for(purpose);
+        if (samples.size() == 0 || !(is_static() || asked_.fp16))
+            return;
+        if (is_static()) {
+            drop_unit_dilations(model_.graph);
+            calibration_ = calibrate(model_, samples, asked_.quantisation, asked_.options.progress);
         }
-        if (!conversion_.int8)
-            note_single_precision();
+        if (asked_.fp16)
+            magnitudes_ = measure_magnitudes(model_, samples, asked_.options.progress);
+        result_.notes.push_back(cat("Calibrated on ", samples.size(), samples.size() == 1 ? " sample." : " samples."));
     }
 
-    void note_single_precision() {
+    [[nodiscard]] Lowered lower(ir::Model model, NameSet kept, bool merges) const {
+        Lowered lowered{std::move(model)};
+        Selection selection = selection_;
+        selection.keep.merge(kept);
+        NameSet floats = selection.keep;
+        for (const auto& entry : exact_)
+            floats.insert(entry.first);
+        const auto quantise = [&](std::string_view set, Parameters parameters) {
+            parameters["keep"] = json_list(floats);
+            Report report = apply(lowered.model, set, std::move(parameters), merges);
+            lowered.report.fired.merge(report.fired);
+            lowered.report.blocked.merge(report.blocked);
+        };
+        const std::string symmetric = truth(asked_.quantisation.symmetric);
+        const std::string full_range = truth(asked_.quantisation.full_range);
+        if (is_static()) {
+            quantise(
+                "std.smooth",
+                {{"ranges", calibration_.smoothed_ranges}, {"scales", calibration_.scales}, {"symmetric", symmetric}});
+            quantise("std.int8",
+                     {{"ranges", calibration_.ranges}, {"symmetric", symmetric}, {"full_range", full_range}});
+        } else if (asked_.int8) {
+            quantise("std.int8_dynamic", {{"full_range", full_range}});
+        } else if (asked_.int4) {
+            quantise("std.int4", {{"block", cat(asked_.block)}});
+        }
+        if (asked_.embeddings)
+            quantise("std.embeddings", {{"block", cat(asked_.int4 ? asked_.block : 0)}});
+        if (quantises())
+            share_weights(lowered.model.graph);
+        if (asked_.fp16) {
+            tie_transposes(lowered.model.graph);
+            name_results(lowered.model.graph);
+            lowered.reasons = halve(lowered.model, selection, magnitudes_);
+        }
+        return lowered;
+    }
+
+    void keep_fewest(const Samples& samples) {
+        AccuracySearch search{.min_cosine = *asked_.min_cosine, .progress = asked_.options.progress};
+        search.lower = [&](ir::Model model, const NameSet& kept, bool merges) {
+            return lower(std::move(model), kept, merges).model;
+        };
+        const ir::Graph& graph = model_.graph;
+        for (const NodeId id : graph.order()) {
+            const ir::Node& node = graph[id];
+            const std::string& name = key_of(graph, id);
+            const auto is_stored = [&](ir::ValueId value) { return value && graph[value].facts.constant; };
+            const bool is_table = node.op.is("Gather") && weights_of(graph, node) != Weights::none;
+            const bool is_layer =
+                is_product(node.op) && (weights_of(graph, node) != Weights::none || is_stored(node.input(1)));
+            if ((asked_.fp16 ? is_table || is_product(node.op) : is_layer || (is_table && asked_.embeddings)) &&
+                node.outputs.size() == 1 && is_single(graph, node.outputs[0]) && !selection_.keep.contains(name) &&
+                !selection_.force.contains(name) && !exact_.contains(name))
+                search.layers.insert(name);
+        }
+        result_.kept = fewest_kept(model_, samples, search);
+    }
+
+    /// What became of a node, or why nothing did.
+    [[nodiscard]] std::string fate(const std::string& name, ir::Op op, const Lowered& lowered, const ir::Graph& graph,
+                                   NodeId id) const {
+        const ir::Node& node = graph[id];
+        const auto is_dequantised = [&](ir::ValueId value) {
+            return graph.producer(value) != nullptr && graph.producer(value)->op.is("DequantizeLinear");
+        };
+        if (std::ranges::count(result_.kept, name) > 0)
+            return "stays in f32: --min-cosine needs it";
+        if (selection_.keep.contains(name))
+            return "stays in f32: it was asked to be kept";
+        if (quantises() && (node.op != op || (is_product(op) && is_dequantised(node.input(1)))))
+            return "is quantised";
+        if (const auto at = lowered.reasons.find(name); at != lowered.reasons.end())
+            return "stays in f32: " + at->second;
+        if (const DType type = graph[node.outputs[0]].facts.dtype; type != DType::f32)
+            return cat(type == DType::f16 ? "computes in " : "gives ", type);
+        if (const auto at = exact_.find(name); at != exact_.end())
+            return "stays in f32: " + at->second;
+        return "stays in f32: it is no layer with constant weights that these flags quantise, or no one step suits its "
+               "operand";
+    }
+
+    void answer(const NameSet& questions, const Lowered& lowered) {
+        std::map<std::string, std::pair<ir::Op, std::string>> before;
+        for_each_node(model_.graph, [&](const ir::Graph& graph, NodeId id) {
+            if (questions.contains(key_of(graph, id)))
+                before[key_of(graph, id)] = {graph[id].op, describe(graph, id)};
+        });
+        for (const auto& [name, node] : before)
+            result_.why[name] = cat("The ", node.second, " was merged into its readers.");
+        for_each_node(lowered.model.graph, [&](const ir::Graph& graph, NodeId id) {
+            if (const auto at = before.find(key_of(graph, id)); at != before.end())
+                result_.why[at->first] =
+                    cat("The ", at->second.second, ' ', fate(at->first, at->second.first, lowered, graph, id), '.');
+        });
+    }
+
+    void add_notes() {
+        const auto fired = [&](const char* rule) { return result_.report.fired.contains(rule); };
+        if ((asked_.int8 || asked_.int4) && !fired("quantize_weights") && !fired("quantize_dynamically") &&
+            !fired("quantize_in_blocks"))
+            result_.notes.emplace_back("No layer was quantised: that takes constant f32 weights and a finite range.");
+        if (!asked_.fp16 || quantises())
+            return;
         std::map<std::string, std::size_t> counts;
         for_each_node(model_.graph, [&](const ir::Graph& graph, NodeId id) {
             const ir::Node& node = graph[id];
-            if (!node.op.is("Cast") && node.bodies.empty() && graph[node.outputs[0]].facts.dtype == DType::f32)
+            if (!node.op.is("Cast") && node.bodies.empty() && !node.outputs.empty() &&
+                is_single(graph, node.outputs[0]))
                 ++counts[node.op.name()];
         });
         const auto spell = [](const auto& entry) { return cat(entry.second, ' ', entry.first); };
         if (!counts.empty())
-            result_.notes.push_back(cat("Left in f32: ", join(counts, ", ", spell), '.'));
+            result_.notes.push_back(cat("Left in f32: ", join(counts, ", ", spell), ". --why NODE gives the reason."));
     }
 
     ir::Model& model_;
-    const Conversion& conversion_;
+    const Conversion& asked_;
     Converted result_;
-    NameSet keep_;
-    Extents extents_;
+    Selection selection_;
+    /// The nodes that need every digit, with the reason.
+    ByName<std::string> exact_;
+    Calibration calibration_;
+    ByName<double> magnitudes_;
 };
 
 } // namespace
 
-Converted convert(ir::Model& model, const Conversion& conversion) {
-    return Converter(model, conversion).run();
+Converted convert(ir::Model& model, std::span<const matching::Compiled> own, const Conversion& conversion,
+                  const Samples& samples) {
+    return Converter(model, conversion).run(own, samples);
 }
 
-io::Feeds adapt_feeds(io::Feeds feeds, const Converted& converted) {
-    for (const std::string& name : converted.channels_last) {
-        Tensor& image = feeds.at(name);
-        image = ops::evaluate(ir::Op("Transpose"), {{"perm", ir::Ints{0, 2, 3, 1}}}, {&image, 1}, 1)[0];
-    }
-    return feeds;
+Samples samples_to_check(const Conversion& conversion, const Samples& samples) {
+    constexpr std::size_t most_in_half = 4;
+    return conversion.fp16 ? samples.some(most_in_half) : samples;
 }
 
 } // namespace reweave::converting

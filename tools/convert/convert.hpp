@@ -1,39 +1,47 @@
-// Converting a model for an accelerator. The rewrites are the shipped rule sets `std.fp16`, `std.int8`,
-// `std.pad_channels` and `std.strides`; this orders them, and supplies what a rule cannot find out.
+// Converting a model for a device. This orders the shipped rule sets, and supplies what a rule cannot find out.
 #pragma once
 
-#include "graph/model.hpp"
-#include "io/tensor_io.hpp"
+#include "match/compiled.hpp"
+#include "tools/convert/calibrate.hpp"
 
 #include <reweave/report.hpp>
 
 namespace reweave::converting {
 
+/// The flags of the same names.
 struct Conversion {
-    bool fp16 = false, int8 = false, nhwc_inputs = false, fix_strides = false;
-    /// Activations are `i8` around zero, in place of `u8` with a zero point.
-    bool symmetric = false;
-    /// 0 for no padding.
-    int pad_channels = 0;
-    /// The folder of sample inputs; empty for none.
-    std::string calibration;
-    /// Operators, nodes and values to leave as they are.
-    std::vector<std::string> keep;
-    std::function<void(std::string_view)> progress;
+    bool fp16 = false, int8 = false, dynamic = false, int4 = false, embeddings = false;
+    bool nhwc_inputs = false, fix_strides = false;
+    Quantisation quantisation;
+    int block = 32;
+    /// 0 for no padding, and for the model's own opset.
+    int pad_channels = 0, opset = 0;
+    std::vector<std::string> keep, force, why;
+    /// With samples, layers stay in floats until every output has this cosine.
+    std::optional<double> min_cosine;
+    /// For the user's rules and the standard ones. `skip` and `progress` hold for the conversions too.
+    Options options;
+
+    [[nodiscard]] bool is_lossy() const { return fp16 || int8 || int4 || embeddings; }
 };
 
 struct Converted {
     Report report;
     /// The inputs that are now channels-last.
     std::vector<std::string> channels_last;
+    /// The results of the layers that `min_cosine` kept in floats, worst first.
+    std::vector<std::string> kept;
+    /// A sentence for each result that `why` names.
+    std::map<std::string, std::string> why;
     /// What the user should know, a sentence each.
     std::vector<std::string> notes;
 };
 
-/// Applies the standard rules, and then each conversion that is asked for.
-Converted convert(ir::Model& model, const Conversion& conversion);
+/// Applies `own` and the standard rules, and then each conversion that is asked for. There may be no samples.
+Converted convert(ir::Model& model, std::span<const matching::Compiled> own, const Conversion& conversion,
+                  const Samples& samples);
 
-/// Inputs of the original model, as the converted one takes them.
-io::Feeds adapt_feeds(io::Feeds feeds, const Converted& converted);
+/// The samples that a check uses: only a few for `f16`, which the reference engine must run.
+Samples samples_to_check(const Conversion& conversion, const Samples& samples);
 
 } // namespace reweave::converting

@@ -1,8 +1,12 @@
 #include "tools/convert/selection.hpp"
 
+#include "support/suggest.hpp"
 #include "support/text.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
+#include <map>
 
 namespace reweave::converting {
 namespace {
@@ -12,10 +16,17 @@ using ir::ValueId;
 using optimizing::add_results;
 using optimizing::for_each_node;
 
-bool has_name(const ir::Graph& graph, NodeId id, const std::string& word) {
-    return !word.empty() && (graph[id].name == word || std::ranges::any_of(graph[id].outputs, [&](ValueId output) {
-                                 return graph[output].name == word;
-                             }));
+/// Weakest first.
+enum class Naming : std::uint8_t { glob, op, name };
+
+bool is_named(const ir::Graph& graph, const ir::Node& node, const std::string& word, Naming how) {
+    const auto fits = [&](const std::string& name) {
+        return !name.empty() &&
+               (how == Naming::glob ? fnmatch(word.c_str(), name.c_str(), FNM_NOESCAPE) == 0 : name == word);
+    };
+    const auto result_fits = [&](ValueId output) { return fits(graph[output].name); };
+    return (how != Naming::name && fits(node.op.name())) ||
+           (how != Naming::op && (fits(node.name) || std::ranges::any_of(node.outputs, result_fits)));
 }
 
 /// The first results at or below those of `start` that are among `survivors`. Nodes in `seen` have given theirs.
@@ -38,83 +49,75 @@ void add_heirs(const ir::Graph& graph, NodeId start, const NameSet& survivors, s
     }
 }
 
-bool is_arithmetic(ir::Op op) {
-    return op.is("Add") || op.is("Sub") || op.is("Mul") || op.is("Sum");
+[[noreturn]] void names_nothing(const ir::Graph& root, const std::string& word, std::string_view flag) {
+    std::vector<std::string> known;
+    for_each_node(root, [&](const ir::Graph& graph, NodeId id) {
+        known.insert(known.end(), {graph[id].op.name(), graph[id].name});
+        for (const ValueId output : graph[id].outputs)
+            known.push_back(graph[output].name);
+    });
+    fail(flag, ' ', quote(word), ": the model has no operator, node or result of that name",
+         or_did_you_mean(word, known));
 }
 
-bool stayed_wide(const ir::Graph& graph, ValueId value, const NameSet& wide) {
-    const ir::Node* node = graph.producer(value);
-    if (graph[value].facts.dtype != DType::f32)
-        return false;
-    if (node == nullptr || !node->bodies.empty())
-        return wide.contains(graph[value].name) || (graph[value].facts.constant && graph[value].is_output());
-    return !node->op.is("Cast") || graph[node->input(0)].facts.dtype != DType::f16;
-}
-
-void add_crossings(const ir::Graph& graph, const ir::Node& node, const ir::Graph& body, NameSet& wide) {
-    const auto cross = [&](const ir::Graph& from, ValueId source, const ir::Value& target) {
-        if (source && stayed_wide(from, source, wide))
-            wide.insert(target.name);
-    };
-    for (std::size_t i = 0; i < node.captures().size(); ++i)
-        cross(graph, node.captures()[i], body[body.captures()[i]]);
-    // The last inputs and outputs of a body correspond to those of its node.
-    const std::vector<ValueId>& inputs = body.inputs();
-    const std::vector<ir::Graph::Output>& outputs = body.outputs();
-    for (std::size_t back = 1; back <= std::min(inputs.size(), node.inputs().size()); ++back)
-        cross(graph, node.input(node.inputs().size() - back), body[inputs[inputs.size() - back]]);
-    for (std::size_t back = 1; back <= std::min(outputs.size(), node.outputs.size()); ++back)
-        cross(body, outputs[outputs.size() - back].value, graph[node.outputs[node.outputs.size() - back]]);
-    // State returns for the next iteration. A Loop's first input is its counter.
-    const std::size_t first = node.op.is("Loop") ? 1 : 0;
-    for (std::size_t i = 0; i < outputs.size() && first + i < inputs.size(); ++i)
-        cross(body, outputs[i].value, body[inputs[first + i]]);
+std::map<std::string, Naming> find(const ir::Graph& before, const ir::Graph& after, std::span<const std::string> words,
+                                   std::string_view flag) {
+    NameSet survivors;
+    if (!words.empty())
+        for_each_node(after, [&](const ir::Graph& graph, NodeId id) { add_results(graph, id, survivors); });
+    std::map<std::string, Naming> found;
+    for (const std::string& word : words) {
+        bool names_any = false;
+        for (const Naming how : {Naming::name, Naming::op, Naming::glob}) {
+            if (how == Naming::glob && names_any)
+                break;
+            NameSet results;
+            std::set<const ir::Node*> seen;
+            for (const ir::Graph* root : {&before, &after})
+                for_each_node(*root, [&](const ir::Graph& graph, NodeId id) {
+                    if (!is_named(graph, graph[id], word, how))
+                        return;
+                    names_any = true;
+                    add_heirs(graph, id, survivors, seen, results);
+                });
+            for (const std::string& result : results)
+                found[result] = std::max(found[result], how);
+        }
+        if (!names_any)
+            names_nothing(before, word, flag);
+    }
+    // A node with several results is named as a whole.
+    if (!found.empty())
+        for_each_node(after, [&](const ir::Graph& graph, NodeId id) {
+            const auto is_found = [&](ValueId output) { return found.contains(graph[output].name); };
+            if (const auto one = std::ranges::find_if(graph[id].outputs, is_found); one != graph[id].outputs.end())
+                for (const ValueId output : graph[id].outputs)
+                    if (graph[output].is_used())
+                        found.emplace(graph[output].name, found.at(graph[*one].name));
+        });
+    return found;
 }
 
 } // namespace
 
-NameSet kept_values(const ir::Graph& before, const ir::Graph& after, std::span<const std::string> words) {
-    NameSet survivors;
-    NameSet kept;
-    std::set<const ir::Node*> seen;
-    for_each_node(after, [&](const ir::Graph& graph, NodeId id) { add_results(graph, id, survivors); });
-    for (const std::string& word : words) {
-        bool found = false;
-        for_each_node(after, [&](const ir::Graph& graph, NodeId id) {
-            if (graph[id].op.name() != word)
-                return;
-            found = true;
-            add_results(graph, id, kept);
-        });
-        for_each_node(before, [&](const ir::Graph& graph, NodeId id) {
-            if (graph[id].op.name() != word && !has_name(graph, id, word))
-                return;
-            found = true;
-            add_heirs(graph, id, survivors, seen, kept);
-        });
-        if (!found)
-            fail("cannot keep ", quote(word), ": the model has no operator, node or result of that name");
-    }
-    return kept;
-}
-
-NameSet accumulators(const ir::Graph& graph) {
+NameSet named_by(const ir::Graph& before, const ir::Graph& after, const std::string& word, std::string_view flag) {
     NameSet names;
-    for_each_node(graph, [&](const ir::Graph& outer, NodeId id) {
-        for (const ir::Body& body : outer[id].bodies)
-            for (const ValueId state : body.graph.inputs())
-                for (const ir::Use use : body.graph[state].uses)
-                    if (is_arithmetic(body.graph[use.node].op))
-                        add_results(body.graph, use.node, names);
-    });
+    for (const auto& entry : find(before, after, {&word, 1}, flag))
+        names.insert(entry.first);
     return names;
 }
 
-void add_wide_crossings(const ir::Graph& halved, NameSet& wide) {
-    for_each_node(halved, [&](const ir::Graph& graph, NodeId id) {
-        for (const ir::Body& body : graph[id].bodies)
-            add_crossings(graph, graph[id], body.graph, wide);
-    });
+Selection select(const ir::Graph& before, const ir::Graph& after, std::span<const std::string> keep,
+                 std::span<const std::string> force) {
+    const std::map<std::string, Naming> kept = find(before, after, keep, "--keep");
+    Selection selection;
+    for (const auto& [name, how] : find(before, after, force, "--force"))
+        if (const auto rival = kept.find(name); rival == kept.end() || rival->second < how)
+            selection.force.insert(name);
+    for (const auto& entry : kept)
+        if (!selection.force.contains(entry.first))
+            selection.keep.insert(entry.first);
+    return selection;
 }
 
 } // namespace reweave::converting

@@ -1,20 +1,26 @@
-// Telling the conversion rules which nodes to leave alone. Rules know values by name, so these are sets of names.
+// The nodes that a user names with `--keep`, `--force` and `--why`, as the names of their results.
 #pragma once
 
 #include "optimize/tables.hpp"
+
+#include <span>
 
 namespace reweave::converting {
 
 using optimizing::NameSet;
 
-/// The results in `after` of the operators, nodes and values in `words`. A node of `before` that was since
-/// fused into a later one stands for that one. Throws `Error` on a word that names nothing.
-NameSet kept_values(const ir::Graph& before, const ir::Graph& after, std::span<const std::string> words);
+/// The results in `after` of the operators, nodes or values that `word` names. It is a glob only if it is no name.
+/// A node of `before` that was since fused into a later one stands for that one.
+/// Throws `Error`, naming `flag`, if there are none.
+NameSet named_by(const ir::Graph& before, const ir::Graph& after, const std::string& word, std::string_view flag);
 
-/// The results of the nodes that add to, or multiply, the state of a Loop or Scan.
-NameSet accumulators(const ir::Graph& graph);
+/// No result is in both.
+struct Selection {
+    NameSet keep, force;
+};
 
-/// Adds the captures and the results of bodies whose source, across the border, stayed in `f32`.
-void add_wide_crossings(const ir::Graph& halved, NameSet& wide);
+/// Where both name a node, its own name wins over its operator, that over a glob, and on a tie `keep`.
+Selection select(const ir::Graph& before, const ir::Graph& after, std::span<const std::string> keep,
+                 std::span<const std::string> force);
 
 } // namespace reweave::converting

@@ -1,4 +1,6 @@
 #include "tools/driver/json.hpp"
+#include "tools/compare/layers.hpp"
+#include "tools/driver/conversion.hpp"
 
 #include "tools/driver/findings.hpp"
 #include "tools/driver/matches.hpp"
@@ -18,6 +20,8 @@ Json difference_json(const comparing::Difference& difference) {
               {"cosine", difference.cosine}};
     if (!difference.mismatch.empty())
         json["mismatch"] = difference.mismatch;
+    if (!difference.resized.empty())
+        json["resized"] = difference.resized;
     return json;
 }
 
@@ -75,6 +79,32 @@ Json to_json(const Findings& findings) {
                                {"message", finding.message},
                                {"hint", finding.hint}});
     return {{"ok", findings.ok()}, {"diagnostics", std::move(diagnostics)}};
+}
+
+Json to_json(const std::vector<comparing::LayerError>& layers) {
+    Json json = Json::array();
+    for (const comparing::LayerError& layer : layers)
+        json.push_back({{"name", layer.name},
+                        {"op", layer.op},
+                        {"own_error", std::isfinite(layer.own_error) ? Json(layer.own_error) : Json()}});
+    return json;
+}
+
+Json to_json(const ConvertResult& done) {
+    const converting::Converted& converted = done.converted;
+    Json json{{"nodes_before", done.before.nodes},
+              {"nodes_after", done.after.nodes},
+              {"weight_bytes_before", done.before.parameter_bytes},
+              {"weight_bytes_after", done.after.parameter_bytes},
+              {"fired", converted.report.fired},
+              {"channels_last", converted.channels_last},
+              {"kept", converted.kept},
+              {"why", converted.why},
+              {"notes", converted.notes},
+              {"assumptions", done.assumptions}};
+    if (done.comparison)
+        json["check"] = to_json(*done.comparison);
+    return json;
 }
 
 Json to_json(const Matches& matches) {

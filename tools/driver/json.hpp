@@ -5,10 +5,12 @@
 
 namespace reweave::comparing {
 struct Comparison;
-}
+struct LayerError;
+} // namespace reweave::comparing
 
 namespace reweave::driver {
 
+struct ConvertResult;
 struct Findings;
 struct Matches;
 struct Optimization;
@@ -20,6 +22,8 @@ using Json = nlohmann::ordered_json;
 std::string json_text(const Json& json);
 
 Json to_json(const comparing::Comparison& comparison);
+Json to_json(const std::vector<comparing::LayerError>& layers);
+Json to_json(const ConvertResult& done);
 Json to_json(const Findings& findings);
 /// Values appear by their names in the model.
 Json to_json(const Matches& matches);

@@ -1,8 +1,8 @@
 #include "tools/edit/wiring.hpp"
 
 #include "optimize/opset.hpp"
-#include "schema/registry.hpp"
 #include "support/text.hpp"
+#include "tools/edit/versions.hpp"
 
 #include <algorithm>
 #include <map>
@@ -13,35 +13,14 @@ namespace {
 
 using ir::Graph;
 
-/// Only ONNX's own domains have schemas that tell whether two versions of an operator are the same.
-void require_unchanged(const Graph& graph, const ir::Opset& from, std::int64_t to,
-                       std::set<const ir::Function*>& seen) {
-    for (const ir::NodeId id : graph.order()) {
-        const ir::Node& node = graph[id];
-        for (const ir::Body& body : node.bodies)
-            require_unchanged(body.graph, from, to, seen);
-        if (node.callee && seen.insert(node.callee.get()).second)
-            require_unchanged(node.callee->body, from, to, seen);
-        if (node.callee || node.op.domain() != from.domain)
-            continue;
-        const onnx::OpSchema* old = schema::native(node.op, from.version);
-        if (old == nullptr || old != schema::native(node.op, to))
-            fail("the models import versions ", from.version, " and ", to, " of ", quote(from.domain), ", and the ",
-                 describe(graph, id), " may differ between them");
-    }
-}
-
 void raise(ir::Model& model, std::string_view which, const ir::Opset& target, Names& notes) {
     const ir::Opset own{target.domain, model.opset(target.domain)};
     if (own.version >= target.version)
         return;
-    if (own.version != 0 && own.domain.empty()) {
+    if (own.version != 0) {
         for (std::string& warning : optimizing::move_to_opset(model, target.version))
             notes.push_back(std::move(warning));
         notes.push_back(cat(which, " moved from opset ", own.version, " to ", target.version));
-    } else if (own.version != 0) {
-        std::set<const ir::Function*> seen;
-        require_unchanged(model.graph, own, target.version, seen);
     }
     model.set_opset(target.domain, target.version);
 }
@@ -99,6 +78,9 @@ void separate_functions(ir::Model& model, const ir::Model& other) {
 }
 
 void align_opsets(ir::Model& main, ir::Model& added, Names& notes) {
+    for (const ir::Opset& opset : added.opsets)
+        if (!opset.domain.empty() && main.opset(opset.domain) != 0)
+            align_domain(main, added, opset.domain);
     for (const ir::Opset& opset : added.opsets)
         raise(main, "the main model", opset, notes);
     for (const ir::Opset& opset : main.opsets)
