@@ -280,3 +280,10 @@ def test_seeded_noise_moves_on_in_nested_loops(tmp_path):
     first, second = (run(model, tmp_path, random_feeds(model), "--engine", "reference")[0] for _ in range(2))
     assert len(np.unique(first)) == 6
     np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("engine", ["jit", "reference"])
+def test_attention_takes_an_input_with_no_tokens(engine, tmp_path):
+    text = "g (float[2,4,s,d] q, float[2,2,s,d] k) => (float[2,4,s,d] y) { y = Attention <softcap = 9.0> (q, k, k) }"
+    feeds = {"q": np.ones((2, 4, 0, 3), np.float32), "k": np.ones((2, 2, 0, 3), np.float32)}
+    assert run(parse(text, 23), tmp_path, feeds, "--engine", engine)[0].shape == (2, 4, 0, 3)

@@ -149,6 +149,20 @@ ir::Shape merge(const ir::Shape& inferred, const ir::Shape& declared, std::uint6
     return dims;
 }
 
+/// ONNX's bodies reshape to sizes that they have measured, where the 0 of an empty tensor would copy another size.
+void allow_measured_zeros(ir::Graph& body) {
+    const auto is_made_by = [&](ir::ValueId value, std::string_view op) {
+        return value && body[value].producer && body.producer(value)->op.is(op);
+    };
+    const auto is_measured = [&](ir::ValueId value) { return is_made_by(value, "Shape"); };
+    for (const ir::NodeId id : body.order()) {
+        const ir::ValueId target = body[id].op.is("Reshape") ? body[id].input(1) : ir::ValueId{};
+        if (is_measured(target) ||
+            (is_made_by(target, "Concat") && std::ranges::all_of(body.producer(target)->inputs(), is_measured)))
+            body[id].attributes.set("allowzero", std::int64_t{1});
+    }
+}
+
 } // namespace
 
 std::optional<ir::Graph> function_body(ir::Op op, const ir::Attributes& attributes,
@@ -179,6 +193,7 @@ std::optional<ir::Graph> function_body(ir::Op op, const ir::Attributes& attribut
         ir::Graph body = read_body(function, context, seed);
         convert_graph(body, context.opset, schema::newest_opset());
         body.remove_dead();
+        allow_measured_zeros(body);
         return body;
     } catch (const std::runtime_error&) { // ONNX has no body for these attributes, or not a usable one
         return std::nullopt;
