@@ -37,6 +37,17 @@ def test_inferred_shapes_are_saved(tmp_path):
     assert_equivalent(model, after)
 
 
+def test_a_slice_of_opset_10_is_not_taken_for_its_input(tmp_path):
+    """ONNX Runtime would put `a` in the buffer of `cut`."""
+    text = """g (float[n,4] x) => (float[m,4] y) <int64[1] one = {1}, int64[1] far = {99}, int64[1] first = {0}> {
+        cut = Slice (x, one, far, first) s = ReduceSum (cut) a = Add (x, s) y = Abs (a) }"""
+    model = parse(text, 10)
+    after = rewritten(model, tmp_path)
+    assert shapes(after.graph.value_info)["cut"] == ["computed_size_0", 4]
+    x = random_feeds(model)["x"]
+    assert_close(oracle(after, {"x": x}), [abs(x + x[1:].sum())])
+
+
 POOL = "MaxPool <kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1>"
 
 

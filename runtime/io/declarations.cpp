@@ -3,6 +3,7 @@
 #include "io/io.hpp"
 #include "ops/infer.hpp"
 #include "support/hash.hpp"
+#include "support/text.hpp"
 
 #include <algorithm>
 
@@ -127,6 +128,8 @@ void InnerTypes::declare(const ir::Facts& facts, onnx::ValueInfoProto& info) {
         const ir::Dim& size = facts.shape[axis];
         if (size.name())
             dim.set_dim_param(dim_name(size));
+        else if (names_formulas_)
+            dim.set_dim_param(names_.emplace(size.hash(), cat("computed_size_", names_.size())).first->second);
         else if (declared_dim(dim.dim_param()))
             names_.emplace(size.hash(), dim.dim_param());
         else if (const auto lent = names_.find(size.hash()); lent != names_.end())

@@ -30,11 +30,16 @@ ir::Facts without_numbers(const ir::Facts& facts);
 /// a formula keeps the name that the file gave it, and lends that to later ones that equal it.
 class InnerTypes {
   public:
+    /// In opset 10, ONNX infers that a Slice keeps the name of the size that it cuts, and ONNX Runtime then shares
+    /// a buffer between values that differ in size. A declared name overrules that, so there each formula gets one.
+    explicit InnerTypes(std::int64_t opset) : names_formulas_(opset == 10) {}
+
     /// No number is kept that inference does not prove.
     void declare(const ir::Facts& facts, onnx::ValueInfoProto& info);
 
   private:
     std::unordered_map<std::uint64_t, std::string> names_;
+    bool names_formulas_;
 };
 
 } // namespace reweave::io

@@ -494,7 +494,8 @@ Pieces write_model(const ir::Model& model, ExternalData* external, Typed typed) 
                   .external = external,
                   .typed = typed,
                   .declares_sizes = library_agrees(model.graph, standard),
-                  .keeps_training = keeps_training(model.graph, proto)};
+                  .keeps_training = keeps_training(model.graph, proto),
+                  .inner_types = InnerTypes(standard)};
     const auto version_of = [&](const std::string& domain) {
         if (imports.opset(domain) == 0)
             imports.set_opset(domain, domain.empty() ? shared.opset : 1);
