@@ -128,7 +128,10 @@ bool Simplifier::drop_zero_states(NodeId id) {
 bool Simplifier::share_constants(NodeId node) {
     bool changed = false;
     is_listed_.resize(graph_.value_limit());
-    for (std::size_t i = 0; i < graph_[node].operands.size(); ++i) {
+    // ONNX Runtime updates the running statistics of a training normalisation in place, so they stay its own.
+    const bool trains = graph_[node].op.is("BatchNormalization") && graph_[node].outputs.size() > 1;
+    const std::size_t shareable = std::min(graph_[node].operands.size(), trains ? std::size_t{3} : SIZE_MAX);
+    for (std::size_t i = 0; i < shareable; ++i) {
         const ValueId value = graph_[node].operands[i];
         if (!value || graph_[value].kind != ir::Value::Kind::constant || is_listed_[value.index])
             continue;
