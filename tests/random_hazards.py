@@ -213,7 +213,7 @@ class Hazards(Program):
     def step_resize(self, x, axes=None):
         axes = axes or range(2, len(x.shape))
         scales = [self.pick(1, 2, 2, 3, 0.5, 1.5) if axis in axes else 1 for axis in range(len(x.shape))]
-        given = {"mode": self.pick("nearest", "nearest", "linear")}
+        given = {"mode": self.pick("nearest", "nearest", "linear" if x.dtype.numpy.kind == "f" else "nearest")}
         if self.g.opset < 11:
             return self.measured(self.g.node("Resize" if self.g.opset == 10 else "Upsample", x, self.g.f32(scales)))
         given["coordinate_transformation_mode"] = self.pick("half_pixel", "asymmetric", "pytorch_half_pixel")
@@ -247,6 +247,7 @@ class Hazards(Program):
         return convolve(made[-1])
 
     def step_blocks(self, x):
+        x = self.g.Pad(x, [0, 0, 1, 1] * 2)  # ONNX Runtime would join an empty part of any shape
         places = self.rng.sample([(0, 0), (0, 1), (1, 0), (1, 1)], 4)
         parts = [self.g.Slice(x, list(place), [99, 99], [2, 3], [2, 2]) for place in places]
         return self.g.DepthToSpace(self.g.Concat(*parts, axis=1), blocksize=2, mode=self.pick("DCR", "CRD"))

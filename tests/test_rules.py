@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import Graph
-from harness import ROOT, assert_equivalent, load, operators, oracle, random_feeds, report
+from harness import ROOT, assert_close, assert_equivalent, load, operators, oracle, random_feeds, report
 from rule_cases import CASES
 
 HAZARDS = sorted((ROOT / "tests/hazards").glob("*.onnxtxt"))
@@ -79,6 +79,17 @@ def test_hazard(path, tmp_path):
         assert len(operators(after)) <= int(limit)
     for op in re.findall(r"^# keeps (\w+)", path.read_text(), re.MULTILINE):
         assert operators(after).count(op) == operators(before).count(op) > 0
+
+
+@pytest.mark.parametrize("path", [path for path in HAZARDS if "contrib" not in path.stem], ids=lambda path: path.stem)
+def test_hazard_compiled(path, tmp_path):
+    model, level = load(path), re.findall(r"^# numerics (\w+)", path.read_text(), re.MULTILINE) or ["rounding"]
+    feeds = random_feeds(model, 1)
+    for name, array in feeds.items():
+        np.save(tmp_path / f"{name}.npy", array)
+    report("run", path, "--inputs", tmp_path, "--outputs", tmp_path / "out", "--threads", 1, "--numerics", *level)
+    results = [np.load(tmp_path / f"out/output_{i}.npy") for i in range(len(model.graph.output))]
+    assert_close(results, oracle(model, feeds))
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-std"]])
