@@ -85,12 +85,15 @@ def model_commands(model: Path, blocks: int) -> dict[str, Sequence[object]]:
         "edit --append": ["edit", model, "-o", out, "--append", model, "--connect", "y0=x0"],
         "compare": ["compare", model, model],
         "view": ["view", model, "-o", model.with_name("page.html")],
+        "compare --layers": ["compare", model, model, "--layers"],
         "match": ["match", model, "-r", rules],
         "optimize": ["optimize", model, "-o", out],
         "optimize --opset": ["optimize", model, "-o", out, "--no-std", "--opset", 21],
+        "optimize --check": ["optimize", model, "-o", out, "--check"],
         "convert --fp16": ["convert", model, "-o", out, "--fp16"],
         "convert --keep": ["convert", model, "-o", out, "--fp16", "--keep", "Conv"],
         "convert --int8": ["convert", model, "-o", out, "--int8", "--calibrate", model.with_name("samples")],
+        "convert --int8 --dynamic": ["convert", model, "-o", out, "--int8", "--dynamic"],
         "convert --pad-channels": ["convert", model, "-o", out, "--pad-channels", 8],
         "plan": ["plan", model, "--dim", "n=1"],
         "run": ["run", model, "--threads", 1],
@@ -104,8 +107,8 @@ def rule_commands(count: int, folder: Path) -> dict[str, Sequence[object]]:
     return {
         "check": ["check", rules],
         "compile": ["compile", rules, "-o", folder / "many.rwa"],
-        "rules": ["rules", rules],
-        "verify": ["verify", rules],
+        "fmt": ["fmt", rules],
+        "verify": ["verify", rules, "--instances", 10],
     }
 
 
