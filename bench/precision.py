@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.version_converter
 import onnxruntime as ort
 from huggingface_hub import hf_hub_download
 from measure import REWEAVE, WORK, Feeds, command, print_table
@@ -66,9 +67,9 @@ def their_static(requests: Sequence[Feeds], source: Path) -> None:
         def get_next(self) -> Feeds | None:
             return next(pending, None)
 
-    # With its default of all operators, the mask's -3e38 gets a step too, and nothing is left of the result.
+    newer = onnx.version_converter.convert_version(onnx.load(source), 13)  # the first with a step for each channel
     options = {"op_types_to_quantize": ["MatMul", "Gather"], "activation_type": quantization.QuantType.QUInt8}
-    quantization.quantize_static(source, OUT, Reader(), per_channel=True, reduce_range=True, **options)
+    quantization.quantize_static(newer, OUT, Reader(), per_channel=True, reduce_range=True, **options)
 
 
 def their_dynamic(source: Path) -> None:
@@ -90,8 +91,8 @@ def spectrum(wave: NDArray[Any]) -> NDArray[Any]:
 def rows(
     source: Path, requests: Sequence[Feeds], signature: Signature, converters: dict[str, Converter]
 ) -> Iterator[list[str]]:
-    def results(path: Path) -> NDArray[np.float64]:
-        session = ort.InferenceSession(path)
+    def results(path: Path, **options: object) -> NDArray[np.float64]:
+        session = ort.InferenceSession(path, **options)
         return np.concatenate([signature(session.run(None, feeds)[0]) for feeds in requests]).astype(np.float64)
 
     right = results(source)
@@ -101,11 +102,13 @@ def rows(
         convert(source)
         seconds = time.perf_counter() - start
         try:
-            found = results(OUT)
-            cosine = f"{right @ found / np.linalg.norm(right) / np.linalg.norm(found):.5f}"
-        except (ort.capi.onnxruntime_pybind11_state.Fail, ort.capi.onnxruntime_pybind11_state.InvalidGraph):
-            cosine = "does not load"
-        yield [name, f"{OUT.stat().st_size / 1e6:.1f}", cosine, f"{seconds:.0f}"]
+            found, remark = results(OUT), ""
+        except ort.capi.onnxruntime_pybind11_state.Fail:
+            plain = ort.SessionOptions()
+            plain.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+            found, remark = results(OUT, sess_options=plain), " (loads only unoptimised)"
+        cosine = right @ found / np.linalg.norm(right) / np.linalg.norm(found)
+        yield [name + remark, f"{OUT.stat().st_size / 1e6:.1f}", f"{cosine:.5f}", f"{seconds:.0f}"]
 
 
 def encoder() -> Iterator[list[str]]:
@@ -118,7 +121,7 @@ def encoder() -> Iterator[list[str]]:
         for name, data in feeds.items():
             np.save(folder / f"{number}/{name}.npy", data)
     flags = ["--fp16", "--int8 --dynamic --embeddings", "--int4", "--int4 --embeddings"]
-    static = ["", " --skip smooth_operand", " --ranges percentile", " --ranges least-error", " --min-cosine 0.995"]
+    static = ["", " --skip smooth_operand", " --ranges percentile", " --ranges least-error", " --min-cosine 0.999"]
     converters = {f"`{text}`": ours(*text.split()) for text in flags}
     for text in static:
         converters[f"`--int8 --embeddings{text}`"] = ours(

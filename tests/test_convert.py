@@ -156,7 +156,8 @@ def test_rules_opset_and_gates(convert, tmp_path):
 
 def test_both_sides_of_a_check_draw_the_same_noise(convert, tmp_path):
     text = """(float[4, 8] x) => (float[4, 8] y) {
-        a = RandomNormalLike(x) b = RandomUniformLike(x) c = Identity(x) d = Sum(a, c) e = Sub(d, b) y = MatMul(e, w) }"""
+        a = RandomNormalLike(x) b = RandomUniformLike(x) c = Identity(x) d = Sum(a, c) e = Sub(d, b)
+        y = MatMul(e, w) }"""
     convert(build(text, w=(8, 8)), "--fp16", "--min-cosine", 0.9999)
     assert not any(a.name == "seed" for node in onnx.load(tmp_path / "out.onnx").graph.node for a in node.attribute)
     reweave("compare", tmp_path / "in.onnx", tmp_path / "in.onnx")

@@ -209,3 +209,16 @@ def test_the_more_exact_name_wins(convert):
     assert narrow("--force", "a*") == ["Elu"]
     assert narrow("--force", "*", "--keep", "Exp") == ["Tanh", "Elu", "Sin"]
     assert narrow("--force", "a2", "--keep", "Exp", "--keep", "*") == ["Exp"]
+
+
+def test_the_fused_layers_of_onnx_runtime_are_converted(convert):
+    text = """(float[1, 3, 8] x) => (float[1, 3, 8] y, float[1, 3, 8] sum) <float[1, 3, 8] a, float[1, 3, 8] n> {
+        a = com.microsoft.Attention<num_heads = 2>(x, w, b)
+        n, , , sum = com.microsoft.SkipLayerNormalization(a, x, gain)
+        y = com.microsoft.BiasGelu(n, gain) }"""
+    model = build(text, w=(8, 24), b=(24,), gain=(8,))
+    model.opset_import.add(domain="com.microsoft", version=1)
+    half = convert(model, "--fp16", check=False)
+    assert {weight.data_type for weight in half.graph.initializer} == {TensorProto.FLOAT16}
+    assert operators(half).count("Cast") == 3
+    assert_similar(model, half, 0.9999)

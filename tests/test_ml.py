@@ -6,16 +6,16 @@ import onnx.parser
 import pytest
 from harness import assert_close, oracle, random_feeds, refusal, report, reweave
 
-SPLITS = """nodes_treeids = [0, 0, 0, 1, 1, 1], nodes_nodeids = [0, 1, 2, 0, 1, 2], nodes_featureids = [0, 0, 0, 1, 0, 0],
-    nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF", "BRANCH_GT", "LEAF", "LEAF"],
+SPLITS = """nodes_treeids = [0, 0, 0, 1, 1, 1], nodes_nodeids = [0, 1, 2, 0, 1, 2],
+    nodes_featureids = [0, 0, 0, 1, 0, 0], nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF", "BRANCH_GT", "LEAF", "LEAF"],
     nodes_values = [0.5, 0.0, 0.0, -0.5, 0.0, 0.0], nodes_missing_value_tracks_true = [1, 0, 0, 0, 0, 0],
     nodes_truenodeids = [1, 0, 0, 1, 0, 0], nodes_falsenodeids = [2, 0, 0, 2, 0, 0]"""
 REGRESSOR = f"""TreeEnsembleRegressor<{SPLITS}, n_targets = 2, target_treeids = [0, 0, 1, 1], base_values = [1.0, 0.0],
     target_nodeids = [1, 2, 1, 2], target_ids = [0, 1, 0, 0], target_weights = [-1.0, 1.0, 0.5, 3.0]"""
 CLASSIFIER = f"TreeEnsembleClassifier<{SPLITS}, class_treeids = [0, 0, 1, 1], class_nodeids = [1, 2, 1, 2]"
 ENSEMBLE = """TreeEnsemble<n_targets = 1, tree_roots = [0], nodes_featureids = [0, 1], nodes_modes = uint8[2] {0, 3},
-    nodes_splits = float[2] {0.5, -1}, nodes_truenodeids = [1, 0], nodes_trueleafs = [0, 1], nodes_falsenodeids = [2, 1],
-    nodes_falseleafs = [1, 1], leaf_targetids = [0, 0, 0], leaf_weights = float[3] {1, 2, 4}>"""
+    nodes_splits = float[2] {0.5, -1}, nodes_truenodeids = [1, 0], nodes_trueleafs = [0, 1],
+    nodes_falsenodeids = [2, 1], nodes_falseleafs = [1, 1], leaf_targetids = [0, 0, 0], leaf_weights = float[3] {1, 2, 4}>"""
 VECTORS = "support_vectors = [1.0, 0.0, -1.0, 1.0, 0.5, -2.0], kernel_params = [0.3, 0.5, 2.0]"
 SVC = f"""SVMClassifier<{VECTORS}, vectors_per_class = [1, 1, 1], coefficients = [1.0, -0.7, -0.4, 0.6, 0.9, -1.0],
     rho = [0.1, -0.2, 0.05], classlabels_ints = [3, 5, 7]"""

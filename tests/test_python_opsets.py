@@ -1,4 +1,4 @@
-"""ONNX's operator tests, read from the installed package, moved to older opsets. In one process, since they are many."""
+"""ONNX's operator tests, read from the installed package, moved to older opsets in one process."""
 
 import collections
 import functools

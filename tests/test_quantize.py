@@ -112,7 +112,8 @@ def test_a_range_may_leave_out_a_rare_value(convert, samples, flags, least, most
 
 
 LANGUAGE = """(int64[n, t] ids) => (float[m, 70] y) {
-    e = Gather(table, ids) a = MatMul(e, w) b = Tanh(a) f = Flatten<axis = 2>(b) y = Gemm<transB = 1, alpha = 0.5>(f, v, c) }"""
+    e = Gather(table, ids) a = MatMul(e, w) b = Tanh(a) f = Flatten<axis = 2>(b)
+    y = Gemm<transB = 1, alpha = 0.5>(f, v, c) }"""
 
 
 @pytest.mark.parametrize(

@@ -172,8 +172,13 @@ Forest listed_forest(const ir::Attributes& attributes) {
                       place(if_true[i], true_leaf[i]),
                       place(if_false[i], false_leaf[i])};
         // A NaN ends each set.
-        while (node.test == Test::member && next_member < members.size() && !std::isnan(members[next_member++]))
-            node.members.push_back(members[next_member - 1]);
+        for (; node.test == Test::member && next_member < members.size(); ++next_member) {
+            if (std::isnan(members[next_member])) {
+                ++next_member;
+                break;
+            }
+            node.members.push_back(members[next_member]);
+        }
         forest.nodes.push_back(std::move(node));
     }
     const Columns leaves(attributes, "leaf_", "targetids");

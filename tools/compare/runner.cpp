@@ -116,7 +116,9 @@ Runner::Runner(ir::Model model, std::size_t runs) : model_(std::move(model)) {
         return;
     try {
         session_ = std::make_unique<Session>(detail::Access::model(model_));
-    } catch (const Unsupported&) { // the reference engine takes it, or says why not
+    } catch (const InternalError&) {
+        throw;
+    } catch (const Error&) { // the reference engine takes it, or says why not
         return;
     }
 }

@@ -84,6 +84,24 @@ bool copies_elements(ir::Op op) {
     return ops::only_moves(op) || others.has(op);
 }
 
+bool is_runtime_layer(const ir::Node& node) {
+    static const OpSet microsoft{"Attention",
+                                 "BiasGelu",
+                                 "EmbedLayerNormalization",
+                                 "FastGelu",
+                                 "FusedMatMul",
+                                 "Gelu",
+                                 "GroupQueryAttention",
+                                 "MatMulNBits",
+                                 "MultiHeadAttention",
+                                 "QuickGelu",
+                                 "RotaryEmbedding",
+                                 "SkipLayerNormalization",
+                                 "SkipSimplifiedLayerNormalization"};
+    return !node.callee && (node.op.domain() == "com.microsoft" ? microsoft.has(ir::Op(node.op.name()))
+                                                                : node.op.is("SimplifiedLayerNormalization"));
+}
+
 bool is_product(ir::Op op) {
     static const OpSet products{"Conv",   "ConvTranspose", "DeformConv", "MatMul", "Gemm",
                                 "Einsum", "LSTM",          "GRU",        "RNN"};
@@ -109,6 +127,12 @@ std::vector<Crossing> crossings(const ir::Graph& graph, const ir::Node& node, co
 }
 
 Weights weights_of(const ir::Graph& graph, const ir::Node& node) {
+    if (is_runtime_layer(node)) {
+        const std::string& name = node.op.name();
+        return name == "MatMulNBits" || name == "EmbedLayerNormalization" ? Weights::learned
+               : name == "Attention" || name == "FusedMatMul"             ? judge(graph, node.input(1))
+                                                                          : Weights::none;
+    }
     if (node.op.is("Gather"))
         return graph[node.input(0)].facts.shape.rank() >= 2 ? judge(graph, node.input(0)) : Weights::none;
     for (const std::size_t stored : {1, 0})

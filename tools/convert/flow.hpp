@@ -27,6 +27,9 @@ bool is_single(const ir::Graph& graph, ir::ValueId value);
 /// Its results are copies of elements of its operands.
 bool copies_elements(ir::Op op);
 
+/// One of ONNX Runtime's own operators whose floats may all be `f16`. ONNX has no schema that would say so.
+bool is_runtime_layer(const ir::Node& node);
+
 struct Crossing {
     const ir::Value &source, &target;
     /// From one iteration to the next.

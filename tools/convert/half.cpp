@@ -1,7 +1,6 @@
 #include "tools/convert/half.hpp"
 
 #include "io/forms.hpp"
-#include "io/libonnx.hpp"
 #include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/infer.hpp"
@@ -33,32 +32,42 @@ bool shares_type(const ir::Node& node, std::size_t operand) {
     return operand == 0 || !node.op.is("Resize");
 }
 
-/// The results that change type with the operands.
-std::vector<ValueId> followers(const ir::Graph& graph, const ir::Node& node, const schema::Schema& schema) {
-    std::vector<ValueId> results;
-    for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
-        const schema::Parameter* result = io::parameter_at(schema.outputs, slot);
-        if (is_single(graph, node.outputs[slot]) && result != nullptr && !result->type_variable.empty() &&
-            std::ranges::count(schema.inputs, result->type_variable, &schema::Parameter::type_variable) > 0)
-            results.push_back(node.outputs[slot]);
-    }
-    return results;
-}
-
 /// A legacy node has the form of the model's opset.
 const schema::Schema* schema_of(const ir::Node& node, std::int64_t opset) {
     return node.callee ? nullptr : node.legacy ? schema::find(node.op, opset) : schema::find(node.op);
 }
 
+/// The results that change type with the operands.
+std::vector<ValueId> followers(const ir::Graph& graph, const ir::Node& node, std::int64_t opset) {
+    const schema::Schema* schema = schema_of(node, opset);
+    std::vector<ValueId> results;
+    for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
+        const schema::Parameter* result = schema != nullptr ? io::parameter_at(schema->outputs, slot) : nullptr;
+        const bool is_statistic = (slot == 1 || slot == 2) && node.op.name().ends_with("LayerNormalization") &&
+                                  !node.op.name().starts_with("Embed");
+        const bool follows = result == nullptr ? is_runtime_layer(node) && !is_statistic
+                                               : !result->type_variable.empty() &&
+                                                     std::ranges::count(schema->inputs, result->type_variable,
+                                                                        &schema::Parameter::type_variable) > 0;
+        if (follows && is_single(graph, node.outputs[slot]))
+            results.push_back(node.outputs[slot]);
+    }
+    return results;
+}
+
 /// Tries the types, and restores them.
 bool has_half_form(ir::Graph& graph, NodeId id, std::int64_t opset) {
     const ir::Node& node = graph[id];
-    const schema::Schema* schema = schema_of(node, opset);
-    if (schema == nullptr || !node.bodies.empty())
-        return false;
-    std::vector<ValueId> changed = followers(graph, node, *schema);
+    std::vector<ValueId> changed = followers(graph, node, opset);
     if (changed.empty())
         return false;
+    const schema::Schema* schema = schema_of(node, opset);
+    if (schema == nullptr) {
+        const auto is_untyped = [&](ValueId value) {
+            return value && graph[value].is_used() && graph[value].facts.dtype == DType::undefined;
+        };
+        return std::ranges::none_of(node.operands, is_untyped) && std::ranges::none_of(node.outputs, is_untyped);
+    }
     for (std::size_t i = 0; i < node.inputs().size(); ++i) {
         if (!node.input(i) || !shares_type(node, i))
             continue;
@@ -140,8 +149,10 @@ class Planner {
             return "it was asked to be kept";
         if (is_quantised(graph, node))
             return "it is part of a quantised layer";
+        if (!is_runtime_layer(node) && schema_of(node, opset_) == nullptr)
+            return node.callee ? "local functions are not converted" : "its operator is not known to take f16";
         if (!selection_.force.contains(key)) {
-            if (const auto at = purposes_.find(key); at != purposes_.end() && !io::is_opaque(node) && !node.callee)
+            if (const auto at = purposes_.find(key); at != purposes_.end())
                 return reason_for(at->second);
             if (const auto at = misfits_.find(key); at != misfits_.end())
                 return at->second;
@@ -150,9 +161,7 @@ class Planner {
         }
         if (!node.bodies.empty())
             return "values cross the border of a body in f32";
-        if (node.callee || schema_of(node, opset_) == nullptr)
-            return node.callee ? "local functions are not converted" : "its operator is not ONNX's own";
-        if (node.op.is("Cast") || node.op.is("CastLike") || !ops::is_pure(graph, id) ||
+        if (node.op.is("Cast") || node.op.is("CastLike") || (!is_runtime_layer(node) && !ops::is_pure(graph, id)) ||
             !has_half_form(graph, id, opset_))
             return cat("its type does not follow operands of f16 in opset ", opset_);
         return {};
@@ -258,7 +267,7 @@ class Retyper {
             graph_.prune_captures(id);
         if (!is_narrow)
             return;
-        for (const ValueId result : followers(graph_, graph_[id], *schema_of(graph_[id], opset_))) {
+        for (const ValueId result : followers(graph_, graph_[id], opset_)) {
             graph_[result].facts.dtype = DType::f16;
             is_half_[result.index] = true;
         }

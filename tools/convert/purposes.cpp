@@ -40,7 +40,8 @@ std::string_view exact_use(const ir::Graph& graph, const ir::Node& node, std::si
         return "a coordinate";
     if (op.is("Pow") && operand == 1 && !graph[node.input(1)].facts.constant)
         return "an exponent";
-    return node.callee || (io::is_opaque(node) && !op.domain().empty()) ? "an operand of unknown use" : "";
+    const bool is_unknown = node.callee || (io::is_opaque(node) && !op.domain().empty() && !is_runtime_layer(node));
+    return is_unknown ? "an operand of unknown use" : "";
 }
 
 /// The same, if its operands must not underflow.
@@ -96,7 +97,7 @@ class Finder {
 
     [[nodiscard]] bool ends(const ir::Graph& graph, const ir::Node& node, Need need) const {
         const Weights weights = weights_of(graph, node);
-        if (node.op.is("Gather"))
+        if (node.op.is("Gather") || is_runtime_layer(node))
             return weights == Weights::learned;
         return (weights == Weights::learned || (weights == Weights::round && need == Need::small_numbers)) &&
                reads_activation(graph, node);
