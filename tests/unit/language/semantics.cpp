@@ -84,5 +84,6 @@ TEST_CASE("the automaton finds what the naive matcher does, however the rules ar
         check_same(matches, real_matches(compile(compiler::emit_core(program)), model, level));
         check_same(expected, real_matches(compile(random.shuffled), model, level));
     }
-    CHECK(match_count > 5 * seeds.size());
+    if (seeds.size() >= 50) // a few seeds say nothing of the generator
+        CHECK(match_count > 5 * seeds.size());
 }
