@@ -12,6 +12,7 @@ include(cmake/Targets.cmake)
 include(cmake/ReweaveRules.cmake)
 
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)

@@ -9,10 +9,11 @@ import precision
 import rewriting
 import running
 import scaling
+import targeting
 from measure import WORK
 from networks import NAMES
 
-PARTS = ("rewrite", "optimize", "latency", "start", "scaling", "edit", "precision")
+PARTS = ("rewrite", "optimize", "latency", "start", "target", "scaling", "edit", "precision")
 
 
 def main() -> None:
@@ -40,6 +41,8 @@ def main() -> None:
             running.write_chart(results, arguments.chart)
     if "start" in parts:
         running.start_up(arguments.models, max(arguments.threads))
+    if "target" in parts:
+        targeting.run(max(arguments.threads), arguments.rounds)
     if "scaling" in parts:
         scaling.run(arguments.commands)
     if "edit" in parts:

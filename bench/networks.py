@@ -1,4 +1,4 @@
-"""The ten benchmark networks: real exported graphs, filled with seeded weights on first use.
+"""The benchmark networks: real exported graphs, filled with seeded weights on first use.
 
 In a skeleton under models/, each emptied weight and each input has a JSON recipe as its doc string.
 """
@@ -52,8 +52,9 @@ def _fill(name: str, folder: Path) -> None:
     model = onnx.load(SKELETONS / f"{name}.onnx")
     (folder / "inputs").mkdir(parents=True)
     for value in model.graph.input:
-        np.save(folder / "inputs" / f"{value.name}.npy", _input(value))
-        value.ClearField("doc_string")
+        if value.doc_string:
+            np.save(folder / "inputs" / f"{value.name}.npy", _input(value))
+            value.ClearField("doc_string")
     for tensor in model.graph.initializer:
         if tensor.doc_string:
             tensor.raw_data = _weight(list(tensor.dims), **json.loads(tensor.doc_string)).tobytes()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-from measure import REWEAVE, ROOT, WORK, command, print_table
+from measure import REWEAVE, ROOT, WORK, command, print_table, report
 from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
 
 RULES = ROOT / "bench/throughput.rules"
@@ -89,6 +89,15 @@ def compile_seconds(count: int) -> float:
     return min(command(REWEAVE, "compile", WORK / "many.rules").seconds for _ in range(3))
 
 
+def region_figures(blocks: int) -> str:
+    """Every other operator of the chain can be offloaded, and the residual edges pass those that cannot."""
+    rules, model = WORK / "regions.rules", chain(blocks)
+    rules.write_text('rule offload: region(Relu | Tanh | Neg | Add | Exp | Transpose | Mul) => outline("npu", "Part");')
+    runs = [report("optimize", model, "-o", WORK / "out.onnx", "-r", rules, "--no-std") for _ in range(3)]
+    seconds = min(run["rewrite_ms"] for run in runs) / 1000
+    return f"Outlining {runs[0]['fired']['offload']:,} regions of {blocks * NODES_IN:,} nodes takes {seconds:.2f} s."
+
+
 def _row(model: Path, rules: Path) -> list[str]:
     more = rules != RULES
     theirs, ours = [], []
@@ -113,3 +122,4 @@ def run() -> None:
     memory = (reweave_run(large, 10 * BLOCKS)[1] - reweave_run(small, BLOCKS)[1]) / (9 * nodes)
     print(f"Peak memory of the command grows by {memory:.0f} bytes for each node.")
     print(f"Compiling 1,000 rules takes {compile_seconds(1000):.2f} s.")
+    print(region_figures(100_005 // NODES_IN))

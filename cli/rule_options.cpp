@@ -2,9 +2,12 @@
 
 #include "command.hpp"
 #include "console.hpp"
+#include "io/io.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
 #include "tools/driver/rules.hpp"
+
+#include <algorithm>
 
 namespace reweave::cli {
 
@@ -13,6 +16,18 @@ matching::Compiled load_rules(const std::string& path) {
     if (!rules.warnings.empty())
         note(rules.warnings);
     return std::move(rules.compiled);
+}
+
+void define_extern_ops(Command& command, std::vector<std::string>& paths) {
+    command.option({"-r,--rules", "RULES", "A .rules or .rwa file whose extern ops the model uses"}, paths);
+}
+
+ir::Model load_model(const std::string& path, const std::vector<std::string>& rule_paths) {
+    std::vector<matching::Compiled> sets(rule_paths.size());
+    std::ranges::transform(rule_paths, sets.begin(), load_rules);
+    ir::Model model = io::load(path);
+    driver::declare_externs(model, sets);
+    return model;
 }
 
 std::map<std::string, std::string> parse_parameters(const std::vector<std::string>& assignments) {

@@ -4,6 +4,7 @@
 #include "compiler/automaton/build.hpp"
 #include "compiler/check/declarations.hpp"
 #include "compiler/check/recursion.hpp"
+#include "compiler/check/routines.hpp"
 #include "compiler/check/symbols.hpp"
 #include "compiler/check/warnings.hpp"
 
@@ -26,6 +27,7 @@ Compilation compile_text(std::string_view text, const std::string& path, const O
     Analysis analysis(text, path);
     if (analysis.diagnostics.error_count() > 0)
         throw CompileError(analysis.diagnostics.render(options.colour));
+    drop_unused_shipped(analysis.context, analysis.unit);
     Compilation out{std::move(analysis.context.program), analysis.diagnostics.render(options.colour)};
     for (const File& file : analysis.unit.files)
         if (!file.shipped)

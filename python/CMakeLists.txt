@@ -5,7 +5,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VA
 find_package(nanobind 2 CONFIG REQUIRED)
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/reweave")
-nanobind_add_module(reweave_python NB_SUPPRESS_WARNINGS NOMINSIZE module.cpp session.cpp)
+nanobind_add_module(reweave_python NB_SUPPRESS_WARNINGS NOMINSIZE functions.cpp module.cpp session.cpp)
 reweave_compile_settings(reweave_python)
 set_target_properties(nanobind-static PROPERTIES CXX_STANDARD 20 CXX_EXTENSIONS OFF VISIBILITY_INLINES_HIDDEN ON)
 target_compile_definitions(reweave_python PRIVATE "REWEAVE_VERSION=\"${PROJECT_VERSION}\"")

@@ -26,6 +26,7 @@ inline Numerics numerics_of(const std::string& name) {
     fail("numerics is one of exact, rounding, fast and lossy, not ", quote(name));
 }
 
+void define_functions(nb::module_& module);
 void define_session(nb::module_& module);
 
 } // namespace reweave::python

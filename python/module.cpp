@@ -8,6 +8,7 @@
 #include "tools/driver/optimization.hpp"
 #include "tools/driver/picture.hpp"
 #include "tools/driver/rules.hpp"
+#include "tools/driver/tests.hpp"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
@@ -66,9 +67,12 @@ void make_shapes(shapes::Request* request, decltype(io::Sizes::shapes) shapes, d
 
 std::string optimize(ir::Model& model, const std::vector<const Rules*>& rules, bool no_std, const Strings& only,
                      const Strings& skip, const std::string& numerics, int opset, const shapes::Request& shapes,
-                     const Parameters& parameters, bool check, const std::string& inputs, nb::handle trace) {
+                     const Parameters& parameters, bool check, const std::string& inputs, const std::string& target,
+                     bool inline_functions, nb::handle trace) {
     driver::OptimizeRequest request{shapes, inputs, {}, opset, no_std, check};
     request.options = {numerics_of(numerics), only, skip, parameters};
+    request.target = target;
+    request.inline_functions = inline_functions;
     if (!trace.is_none()) {
         request.options.trace = [trace](std::string_view line) {
             const nb::gil_scoped_acquire held;
@@ -83,6 +87,14 @@ std::string match(ir::Model& model, const Rules& rules, const std::string& patte
                   bool after_std, const std::string& numerics, const Parameters& parameters) {
     const Options options{.numerics = numerics_of(numerics), .parameters = parameters};
     return driver::json_text(to_json(driver::match_model(model, rules.compiled, {pattern, why, options, after_std})));
+}
+
+void declare(ir::Model& model, const std::vector<const Rules*>& rules) {
+    driver::declare_externs(model, compiled(rules));
+}
+
+std::string test(const Rules& rules, const Parameters& parameters) {
+    return driver::json_text(to_json(driver::run_tests(rules.compiled, {.parameters = parameters})));
 }
 
 void view(const ir::Model& model, const nb::bytes& output, const std::string& title, const ir::Model* against,
@@ -132,8 +144,10 @@ void define(nb::module_& module) {
     nb::class_<shapes::Request>(module, "Shapes").def("__init__", make_shapes);
     const nb::arg any;
     module.def("compile", compile).def("load", load).def("match", match, Released());
-    module.def("optimize", optimize, any, any, any, any, any, any, any, any, any, any, any, nb::arg().none());
+    module.def("optimize", optimize, any, any, any, any, any, any, any, any, any, any, any, any, any, nb::arg().none());
     module.def("view", view, any, any, any, nb::arg().none(), any, any, any, any, any);
+    module.def("declare", declare, Released()).def("test", test, Released());
+    define_functions(module);
     define_session(module);
 }
 

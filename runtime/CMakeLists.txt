@@ -7,7 +7,8 @@ add_library(reweave_rewriter OBJECT ${sources})
 target_sources(reweave_core INTERFACE $<TARGET_OBJECTS:reweave_rewriter>)
 foreach(target reweave_core reweave_rewriter)
   reweave_internal_target(${target})
-  target_link_libraries(${target} PRIVATE ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json Threads::Threads)
+  target_link_libraries(${target} PRIVATE ONNX::onnx protobuf::libprotobuf nlohmann_json::nlohmann_json Threads::Threads
+                                          ZLIB::ZLIB)
 endforeach()
 
 # One rewrite is hundreds of small calls among this target's files. Inlining across them makes it a tenth faster.

@@ -96,6 +96,40 @@ def test_the_command_refuses_an_extern_fn(tmp_path):
     assert not (tmp_path / "out.onnx").exists()
 
 
+def test_an_archive_of_format_version_2_still_works(tmp_path):
+    model = FIXTURES / "version1.onnxtxt"
+    assert (FIXTURES / "version2.rwa").read_bytes()[8:12] == struct.pack("<I", 2)
+    expected = optimized(tmp_path, model, "--no-std", "-r", FIXTURES / "version2.rules")
+    assert optimized(tmp_path, model, "--no-std", "-r", FIXTURES / "version2.rwa") == expected
+    assert "Part" in operators(load(tmp_path / "out.onnx"))
+    assert "1 passed" in reweave("test", FIXTURES / "version2.rwa")
+
+
+def test_an_extern_fn_takes_and_gives_constants(tmp_path):
+    (tmp_path / "halve.rules").write_text(
+        "extern fn halved(w: const) -> const;\n"
+        "fn product(x: tensor, w: tensor) -> tensor = MatMul(x, halved(w));\n"
+        "rule halve [once]: MatMul(x, w: const) => product(x, w) * 2;"
+    )
+    emit(tmp_path, tmp_path / "halve.rules")
+    (tmp_path / "main.cpp").write_text("""#include "halve.cpp"
+        reweave::Tensor halve::halved(const reweave::Tensor& w) {
+            std::vector<double> values;
+            for (std::size_t i = 0; i < w.size(); ++i) values.push_back(w.double_at(i) / 2);
+            return reweave::Tensor::from_doubles(w.dtype(), w.shape(), values);
+        }
+        int main(int, char** paths) {
+            reweave::Model model = reweave::load(paths[1]);
+            reweave::rewrite(model, halve::rules());
+            reweave::save(model, "out.onnx");
+        }""")
+    library = [BUILD / "runtime/libreweave_runtime.so", f"-Wl,-rpath,{BUILD}/runtime"]
+    subprocess.run(["c++", "-std=c++20", f"-I{ROOT}/runtime/include", "main.cpp", *library], cwd=tmp_path, check=True)
+    subprocess.run(["./a.out", FIXTURES / "version1.onnxtxt"], cwd=tmp_path, check=True)
+    assert operators(load(tmp_path / "out.onnx")).count("Mul") == 5
+    reweave("compare", FIXTURES / "version1.onnxtxt", tmp_path / "out.onnx")
+
+
 def test_an_archive_of_format_version_1_still_works(tmp_path):
     model = FIXTURES / "version1.onnxtxt"
     assert (FIXTURES / "version1.rwa").read_bytes()[8:12] == struct.pack("<I", 1)

@@ -281,3 +281,43 @@ def test_a_session_does_not_depend_on_its_file(tmp_path):
         assert (session.run(None, {"i": rows})[0] == table[rows]).all()
     assert session.statistics().compilations == 1
     assert [kernel.operators for kernel in session.profile({"i": [1]})] == [["Gather"]]
+
+
+LOW_RANK = """extern fn factor(w: const, rank: int, side: string) -> const;
+extern fn is_batched(x: tensor) -> bool;
+rule low_rank [lossy, once]:
+    MatMul(x, w: const [_, _]) where is_batched(x) => MatMul(MatMul(x, factor(w, 1, "left")), factor(w, 1, "right"));"""
+
+
+def test_rules_call_python_functions():
+    dense = parse("g (float[N, 2] x) => (float[N, 2] y) <float[2, 2] w = {1, 2, 3, 6}> { y = MatMul(x, w) }")
+
+    def factor(w, rank, side):
+        left, values, right = np.linalg.svd(w)
+        return left[:, :rank] * values[:rank] if side == "left" else right[:rank]
+
+    def rewrite(**functions):
+        functions = {"factor": factor, "is_batched": lambda x: x.shape == (None, 2)} | functions
+        return reweave.optimize(dense, LOW_RANK, no_std=True, numerics="lossy", functions=functions)
+
+    assert operators(rewrite()) == ["MatMul", "MatMul"]
+    assert_equivalent(dense, rewrite())
+    assert operators(rewrite(is_batched=lambda x: False)) == ["MatMul"]
+    with pytest.raises(ZeroDivisionError):
+        rewrite(factor=lambda *_: 1 / 0)
+    with pytest.raises(TypeError, match="factor is declared to give const"):
+        rewrite(factor=lambda *_: "text")
+    with pytest.raises(reweave.Error, match="no rule file declares an extern fn 'other'"):
+        rewrite(other=print)
+    with pytest.raises(reweave.Error, match="calls the extern fn"):
+        reweave.optimize(dense, LOW_RANK, numerics="lossy")
+
+
+def test_session_takes_the_meanings_of_rules(model):
+    rules = """extern op Ramp in "npu" (x) = Relu(x);
+        rule offload: Relu(x) => Ramp(x);
+        test offloads: Relu(x: f32[2]) => Ramp(x);"""
+    assert reweave.test(rules)["ok"]
+    offloaded, feeds = reweave.optimize(model, rules), random_feeds(model)
+    assert "Ramp" in operators(offloaded)
+    assert_close(oracle(model, feeds), reweave.Session(offloaded, rules=rules).run(None, feeds))

@@ -1,9 +1,9 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "gates.hpp"
-#include "io/io.hpp"
 #include "json.hpp"
 #include "reports.hpp"
+#include "rule_options.hpp"
 #include "shapes.hpp"
 #include "support/text.hpp"
 #include "tools/compare/layers.hpp"
@@ -13,7 +13,7 @@ namespace {
 
 struct Arguments {
     std::string first, second, inputs;
-    std::vector<std::string> shapes, dims;
+    std::vector<std::string> shapes, dims, rules;
     comparing::Gates gates;
     bool layers = false, json = false;
 };
@@ -31,8 +31,8 @@ void print_layers(std::span<const comparing::LayerError> layers) {
 }
 
 int compare(const Arguments& arguments) {
-    ir::Model first = io::load(arguments.first);
-    const ir::Model second = io::load(arguments.second);
+    ir::Model first = load_model(arguments.first, arguments.rules);
+    const ir::Model second = load_model(arguments.second, arguments.rules);
     apply_shapes(first, arguments.shapes, arguments.dims);
     const comparing::Tolerance tolerance = arguments.gates.tolerance();
     const io::Feeds feeds = comparing::shared_feeds(first, second, arguments.inputs);
@@ -75,6 +75,7 @@ void define_compare(Command& command) {
     command.option({"--shape", "NAME=1x3x224x224", "The shape of a seeded input"}, arguments.shapes);
     command.option({"--dim", "NAME=SIZE", "The size of a named dimension in the seeded inputs"}, arguments.dims);
     command.flag("--layers", arguments.layers, "Rank the layers by the error that each adds by itself");
+    define_extern_ops(command, arguments.rules);
     define_tolerances(command, arguments.gates);
     command.flag("--json", arguments.json, "Print JSON");
 }

@@ -110,14 +110,19 @@ void define_optimize(Command& command) {
     command.option({"-r,--rules", "RULES", "A .rules or .rwa file, applied before the standard rules"},
                    arguments.rules);
     command.flag("--no-std", request.no_std, "Leave out the standard rules and laws, folding and merging");
-    command.list({"--only", "A,B", "Apply only these rules and laws"}, request.options.only);
-    command.list({"--skip", "A,B", "Leave out these rules and laws"}, request.options.skip);
+    command.list({"--only", "A,B", "Apply only these rules, laws and phases"}, request.options.only);
+    command.list({"--skip", "A,B", "Leave out these rules, laws and phases"}, request.options.skip);
     command.numerics(request.options.numerics);
     command.option({"--opset", "N", "Move the model to this opset first"}, request.opset, 1, 1000);
+    command.choice({"--target", "RUNTIME", "End by making that runtime's own fused operators: onnxruntime"},
+                   request.target, driver::targets());
+    command.flag("--inline-functions", request.inline_functions,
+                 "Replace each call of a local function by its nodes first");
     command.sizes(arguments.shapes, arguments.dims);
     define_assumptions(command, request.shapes);
-    command.option({"--param", "NAME=VALUE", "Set a rule file's param; for a table, VALUE is a JSON file"},
-                   arguments.parameters);
+    command.option(
+        {"--param", "NAME=VALUE", "Set a rule file's param; for a table, VALUE is a JSON, .safetensors or .npz file"},
+        arguments.parameters);
     command.flag("--check", request.check, "Run both models, and write nothing if they disagree");
     command.option({"--inputs", "DIR", "Inputs for --check, as NAME.npy or input_<i>.pb; default: seeded"},
                    request.inputs);

@@ -1,12 +1,12 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "json.hpp"
+#include "rule_options.hpp"
 #include "shapes.hpp"
 
 #include "codegen/code.hpp"
 #include "fusion/print.hpp"
 #include "fusion/summary.hpp"
-#include "io/io.hpp"
 #include "support/text.hpp"
 
 namespace reweave::cli {
@@ -14,7 +14,7 @@ namespace {
 
 struct Arguments {
     std::string model, fusion = "full", emit;
-    std::vector<std::string> shapes, dims;
+    std::vector<std::string> shapes, dims, rules;
     Numerics numerics = Numerics::rounding;
     int threads = 0;
     bool json = false;
@@ -49,7 +49,7 @@ void print_text(const std::vector<fusion::PlannedKernel>& kernels, const std::ve
 int plan(const Arguments& arguments) {
     if (arguments.json && !arguments.emit.empty())
         fail<UsageError>("--emit prints text, so it cannot go with --json");
-    ir::Model model = io::load(arguments.model);
+    ir::Model model = load_model(arguments.model, arguments.rules);
     apply_shapes(model, arguments.shapes, arguments.dims);
     for (const ir::ValueId id : model.graph.inputs())
         if (const ir::Value& input = model.graph[id]; input.facts.shape.has_rank() && !input.facts.shape.is_static())
@@ -79,6 +79,7 @@ void define_plan(Command& command) {
     command.option({"--dim", "NAME=N", "The size of a named dimension"}, arguments.dims);
     command.option({"--threads", "N", "Plan for this many threads (default: one for each core)"}, arguments.threads, 1,
                    1024);
+    define_extern_ops(command, arguments.rules);
     command.numerics(arguments.numerics);
     command.choice(
         {"--emit", "FORM", "Print the primitives and their guards (program), or each kernel's LLVM IR (llvm)"},

@@ -2,11 +2,11 @@
 #include "console.hpp"
 #include "json.hpp"
 #include "reports.hpp"
+#include "rule_options.hpp"
 #include "shapes.hpp"
 
 #include "api/access.hpp"
 #include "fusion/prepare.hpp"
-#include "io/io.hpp"
 #include "io/opset.hpp"
 #include "io/tensor_io.hpp"
 #include "ops/evaluate.hpp"
@@ -24,7 +24,7 @@ namespace {
 
 struct Arguments {
     std::string model, inputs, outputs, engine = "jit", fusion = "full";
-    std::vector<std::string> files, shapes, dims;
+    std::vector<std::string> files, shapes, dims, rules;
     Numerics numerics = Numerics::rounding;
     int threads = 0, repeat = 0;
     bool profile = false, json = false;
@@ -206,7 +206,7 @@ int run(const Arguments& arguments) {
     if (arguments.profile && arguments.engine != "jit")
         fail<UsageError>("--profile needs --engine jit");
     const Stopwatch start;
-    ir::Model model = io::load(arguments.model);
+    ir::Model model = load_model(arguments.model, arguments.rules);
     if (!arguments.shapes.empty() || !arguments.dims.empty())
         apply_shapes(model, arguments.shapes, arguments.dims);
     const std::vector<Tensor> inputs = read_inputs(model.graph, arguments);
@@ -247,6 +247,7 @@ void define_run(Command& command) {
                    arguments.engine, {"jit", "reference"});
     command.choice({"--fusion", "SCHEME", "none, classic (TVM's scheme) or full (the default)"}, arguments.fusion,
                    {"none", "classic", "full"});
+    define_extern_ops(command, arguments.rules);
     command.numerics(arguments.numerics);
     command.flag("--profile", arguments.profile, "Show each kernel's time and its share of the measured peak");
     command.flag("--json", arguments.json, "Print JSON");

@@ -41,7 +41,7 @@ std::vector<Subject> subjects_of(const Arguments& arguments) {
             std::make_shared<const matching::Compiled>(verify::with_parameters(std::move(compiled), given.parameters)));
         for (const core::Rule& rule : rules->program.rules) {
             const bool wanted = arguments.only.empty() ? with_imports || rule.own || !rule.location.starts_with("std.")
-                                                       : std::ranges::count(arguments.only, rule.name) > 0;
+                                                       : rewriting::is_selected(rule, {.only = arguments.only});
             // Files may each declare that an operator commutes; it is one law.
             const bool is_general =
                 rule.source.starts_with("law commutative ") || rule.source.starts_with("law associative ");
@@ -62,7 +62,9 @@ std::vector<Subject> subjects_of(const Arguments& arguments) {
     std::ranges::transform(sets, all.begin(), [](const auto& set) { return set.get(); });
     rewriting::check_options(all, given);
     for (const std::string& name : arguments.only)
-        if (std::ranges::none_of(subjects, [&](const Subject& subject) { return subject.rule->name == name; }))
+        if (std::ranges::none_of(subjects, [&](const Subject& subject) {
+                return subject.rule->name == name || subject.rule->phase == name;
+            }))
             fail("there is no rule or law named ", quote(name));
     return subjects;
 }

@@ -53,7 +53,15 @@ class AutomatonBuilder {
 
     matching::Compiled build() && {
         core::Program& program = result_.program;
-        program = {{}, source_.rules, source_.parameters, source_.ops, source_.externs, source_.examples};
+        program = {{},
+                   source_.rules,
+                   source_.parameters,
+                   source_.ops,
+                   source_.externs,
+                   source_.examples,
+                   source_.functions,
+                   source_.phases,
+                   source_.tests};
         for (std::uint32_t i = 0; i < source_.definitions.size(); ++i)
             if (source_.definitions[i].reported)
                 instance({i});
@@ -107,6 +115,8 @@ class AutomatonBuilder {
                           std::span<const std::uint32_t> arguments) {
         using Kind = Pattern::Kind;
         switch (pattern.kind) {
+        case Kind::negation: // an item says only what may match, so it has no complement
+        case Kind::outputs:
         case Kind::any: return any_item;
         case Kind::variable: return pattern.slot < arguments.size() ? arguments[pattern.slot] : any_item;
         case Kind::constraint:

@@ -4,6 +4,7 @@
 #include "compiler/compiler.hpp"
 #include "compiler/emit/cpp_text.hpp"
 #include "match/archive.hpp"
+#include "ops/externs.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 
@@ -24,6 +25,10 @@ std::string embed(const std::string& path) {
 }
 
 } // namespace
+
+const ir::Meaning* ops::shipped_meaning() {
+    return nullptr;
+}
 
 int main(int argc, char** argv) {
     try {

@@ -11,8 +11,8 @@
 
 namespace reweave::compiler {
 
-/// Each is one namespace across all the files of a program.
-enum class Space : std::uint8_t { capitalised, rule, function, param };
+/// Each is one namespace across all the files of a program. A user's name hides a shipped one.
+enum class Space : std::uint8_t { capitalised, rule, function, param, phase, test };
 
 struct Symbol {
     const File* file;
@@ -81,6 +81,8 @@ class Context {
     std::vector<std::vector<core::Type>> parameter_types;
     /// One for each of `program.ops`.
     std::vector<schema::Schema> custom_schemas;
+    /// By `Op::index()`, into those two.
+    std::map<std::uint32_t, std::uint32_t> custom_indexes;
     std::vector<OperatorLaw> laws;
     /// How many sub-patterns associativity has added.
     std::size_t widening = 0;
@@ -88,7 +90,8 @@ class Context {
     std::map<std::pair<const Source*, std::size_t>, std::vector<Variable>> variables;
 
   private:
-    std::map<std::pair<Space, std::string>, Symbol> symbols_;
+    /// By space, name, and whether it is shipped.
+    std::map<std::tuple<Space, std::string, bool>, Symbol> symbols_;
     std::size_t helpers_ = 0;
 };
 

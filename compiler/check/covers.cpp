@@ -123,6 +123,8 @@ class Cover {
         case Kind::literal: return general.literal == specific.literal;
         case Kind::constraint: return constraint(general, specific);
         case Kind::call: return general.definition == specific.definition && inputs(general, specific);
+        case Kind::negation:
+        case Kind::outputs: return false;
         default: return node(general, specific);
         }
     }

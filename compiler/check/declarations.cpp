@@ -6,6 +6,7 @@
 #include "compiler/check/graph.hpp"
 #include "compiler/check/laws.hpp"
 #include "compiler/check/patterns.hpp"
+#include "compiler/check/routines.hpp"
 #include "compiler/check/symbols.hpp"
 
 #include <algorithm>
@@ -27,6 +28,8 @@ void check_pattern(Context& context, const Symbol& symbol, bool own) {
         const Slot slot = scope.declare(formal.name, context.parameter_types[symbol.index][scope.locals.size()]);
         scope.definition.variables[slot].optional = formal.optional;
     }
+    if (is_region(declaration.roots[0]) && !declaration.formals.empty())
+        scope.error(declaration.name.span, "a pattern that is a region has no parameters");
     check_roots(scope, declaration.roots);
     check_clauses(scope, declaration.clauses);
     scope.finish(symbol.index);
@@ -55,9 +58,28 @@ void check_joined(Scope& scope, const std::vector<Syntax>& syntax) {
                         "several roots are joined by a variable that stands in each");
 }
 
+bool is_outline(const Syntax& syntax) {
+    return syntax.is(Syntax::Kind::call) && syntax[0].is(Syntax::Kind::variable) && syntax[0].name == "outline";
+}
+
+/// Reports replacements that cannot stand for the outputs of a whole node, one by one.
+void check_output_count(Scope& scope, const Syntax& outputs, const std::vector<Syntax>& results) {
+    const auto is_spread = [](const Syntax& item) { return item.is(Syntax::Kind::spread); };
+    if (std::ranges::any_of(results, is_spread) || (results.size() == 1 && is_outline(results[0])))
+        return;
+    if (std::ranges::any_of(outputs.children, is_spread))
+        scope.error(results.back().span, "the replacement of any number of outputs ends in '...'",
+                    "as in '(each parts...) @ Split(..) => [Relu(p) for p in outputs(..)]...'");
+    else if (results.size() != outputs.children.size())
+        scope.error(results.back().span, cat("this rule binds ", counted(outputs.children.size(), "output"),
+                                             ", but has ", counted(results.size(), "replacement")));
+}
+
 Expression check_result(Scope& scope, const Syntax& syntax, bool group, TypeSet root_elements) {
     const bool spread = syntax.is(Syntax::Kind::spread);
-    if (spread != group)
+    if (scope.definition.extent == core::Extent::node && syntax.is(Syntax::Kind::wildcard))
+        return {}; // for an output that must be absent
+    if (spread != group && scope.definition.extent == core::Extent::values)
         scope.error(syntax.span,
                     group ? "the replacement of a group of roots ends in '...'" : "'...' here needs a group of roots",
                     "as in 'Relu(each xs)... => Split(...)...'");
@@ -88,18 +110,31 @@ void check_rule(Context& context, const File& file, const Declaration& declarati
                     .once = flags.once,
                     .law = scope.in_law,
                     .own = own,
-                    .definition = index};
+                    .definition = index,
+                    .copies = flags.copies,
+                    .phase = declaration.phase};
 
     const std::vector<Syntax>& roots = declaration.roots;
     const std::vector<TypeSet> elements = check_roots(scope, roots);
-    for (const Syntax& root : roots)
-        if (root.is(Syntax::Kind::spread) && roots.size() > 1)
+    for (const Syntax& root : roots) {
+        const bool is_group = root.is(Syntax::Kind::spread);
+        if (is_group && roots.size() > 1)
             scope.error(root.span, "a group of roots cannot stand beside other roots");
+        else if (bound_outputs(is_group ? root[0] : root) != nullptr && (is_group || roots.size() > 1))
+            scope.error(root.span, "a whole node is the only root of its rule");
+    }
+    const Syntax* outputs = roots.size() == 1 ? bound_outputs(roots[0]) : nullptr;
+    if (outputs != nullptr)
+        scope.definition.extent = core::Extent::node;
+    if (scope.in_law && scope.definition.extent != core::Extent::values)
+        scope.error(roots[0].span, "only a rule can replace a region or a whole node");
     if (roots.size() > 1)
         check_joined(scope, roots);
     check_clauses(scope, declaration.clauses);
-    const bool paired = declaration.results.size() == roots.size();
-    if (!paired)
+    const bool paired = outputs == nullptr && declaration.results.size() == roots.size();
+    if (outputs != nullptr)
+        check_output_count(scope, *outputs, declaration.results);
+    else if (!paired && !(declaration.results.size() == 1 && is_outline(declaration.results[0])))
         scope.error(declaration.results.back().span, cat("this rule has ", counted(roots.size(), "root"), ", but ",
                                                          counted(declaration.results.size(), "replacement")));
     for (const Syntax& result : declaration.results)
@@ -145,55 +180,15 @@ void check_operator_laws(Context& context, const Symbol& symbol, bool own) {
     }
 }
 
-void check_op(Context& context, const Symbol& symbol) {
-    const Declaration& declaration = *symbol.declaration;
-    core::CustomOp& op = context.program.ops[symbol.index];
-    Scope scope(context, *symbol.file, declaration.name.span);
-    for (const std::string& input : op.inputs)
-        scope.declare({input, scope.span}, Base::tensor);
-    for (const core::Parameter& attribute : op.attributes)
-        scope.declare({attribute.name, scope.span}, attribute.type);
-    if (!declaration.results.empty()) {
-        op.body = check_as(scope, declaration.results[0], {Base::tensor}, "the body of an operator").expression;
-    } else {
-        op.like = std::find(op.inputs.begin(), op.inputs.end(), declaration.like.text) - op.inputs.begin();
-        if (op.like == op.inputs.size())
-            scope.error(declaration.like.span,
-                        cat(declaration.name.text, " has no input ", quote(declaration.like.text)),
-                        suggest(declaration.like.text, op.inputs));
-    }
-    op.slot_count = scope.locals.size();
-}
-
-void find_custom_ops(const Context& context, const Expression& expression, std::vector<std::uint32_t>& out) {
-    if (expression.literal.is(core::Term::Kind::op) && !expression.literal.as_op().domain().empty())
-        out.push_back(context.schema_of(expression.literal.as_op()) - context.custom_schemas.data());
-    for (const Expression& operand : expression.operands)
-        find_custom_ops(context, operand, out);
-}
-
-void check_op_cycles(Context& context, const std::vector<Symbol>& symbols) {
-    Edges edges(context.program.ops.size());
-    for (std::size_t i = 0; i < edges.size(); ++i)
-        if (const std::optional<Expression>& body = context.program.ops[i].body)
-            find_custom_ops(context, *body, edges[i]);
-    const std::vector<std::uint32_t> component = components(edges);
-    for (const Symbol& symbol : symbols)
-        for (const std::uint32_t used : symbol.is(Kind::op) ? edges[symbol.index] : std::vector<std::uint32_t>())
-            if (component[used] == component[symbol.index])
-                context.diagnostics.error(
-                    symbol.declaration->name.span,
-                    cat("the operator ", quote(symbol.declaration->name.text), " is defined in terms of itself"),
-                    "a declared name hides the standard operator of that name");
-}
-
 void check_declaration(Context& context, const Symbol& symbol, bool own) {
     const Declaration& declaration = *symbol.declaration;
     switch (declaration.kind) {
     case Kind::pattern: check_pattern(context, symbol, own); break;
     case Kind::rule: check_rule(context, *symbol.file, declaration, own); break;
     case Kind::op: check_op(context, symbol); break;
+    case Kind::function: check_fn(context, symbol); break;
     case Kind::example: check_example(context, symbol); break;
+    case Kind::test: check_test(context, symbol, own); break;
     case Kind::law:
         if (declaration.members.empty())
             check_equation(context, symbol, own);

@@ -1,6 +1,7 @@
 #include "compiler/check/examples.hpp"
 
 #include "compiler/check/expressions.hpp"
+#include "compiler/check/symbols.hpp"
 
 namespace reweave::compiler {
 namespace {
@@ -73,6 +74,27 @@ void check_example(Context& context, const Symbol& symbol) {
         example.results.push_back(check_as(scope, result, {Base::tensor}, "an example").expression);
     example.slot_count = scope.locals.size();
     context.program.examples.push_back(std::move(example));
+}
+
+void check_test(Context& context, const Symbol& symbol, bool own) {
+    const Declaration& declaration = *symbol.declaration;
+    Scope scope(context, *symbol.file, declaration.name.span);
+    scope.in_example = true;
+    core::Test test{{declaration.name.text, declaration.span.location()}};
+    if (!declaration.flags.empty())
+        test.level = read_flags(context, declaration).level;
+    for (const Syntax& root : declaration.roots)
+        declare_inputs(scope, root, test.given);
+    for (const Syntax& root : declaration.roots)
+        test.given.results.push_back(check_as(scope, root, {Base::tensor}, "a graph").expression);
+    for (const Syntax& result : declaration.results)
+        test.expected.push_back(check_as(scope, result, {Base::tensor}, "a graph").expression);
+    if (test.expected.size() != test.given.results.size())
+        scope.error(declaration.results.back().span, cat("this test has ", counted(test.given.results.size(), "output"),
+                                                         " on the left, but ", test.expected.size(), " on the right"));
+    test.given.slot_count = scope.locals.size();
+    if (own)
+        context.program.tests.push_back(std::move(test));
 }
 
 } // namespace reweave::compiler

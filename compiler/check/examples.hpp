@@ -1,4 +1,4 @@
-// `example rule: expression;`, a graph written as an expression over typed inputs.
+// `example` and `test`: graphs written as expressions over typed inputs.
 #pragma once
 
 #include "compiler/check/context.hpp"
@@ -6,5 +6,7 @@
 namespace reweave::compiler {
 
 void check_example(Context& context, const Symbol& symbol);
+/// Only the tests of the file itself, which are `own`, are kept.
+void check_test(Context& context, const Symbol& symbol, bool own);
 
 } // namespace reweave::compiler

@@ -68,6 +68,8 @@ Typed family(const Syntax& syntax) {
 
 /// An operator is a value, and a class the list of its members.
 Typed operator_name(Scope& scope, const Syntax& syntax) {
+    if (scope.find(syntax.name) && !find_operators(scope.context, scope.file, syntax.name))
+        return variable(scope, syntax); // a capitalised attribute, in the body of its operator
     const std::optional<Operators> operators = resolve_operators(scope.context, scope.file, {syntax.name, syntax.span});
     if (!operators)
         return {};
@@ -123,7 +125,10 @@ Typed arithmetic(Scope& scope, const Syntax& syntax, std::vector<Typed> operands
 Typed equality(Scope& scope, const Syntax& syntax) {
     Typed left = check_expression(scope, syntax[0]), right = check_expression(scope, syntax[1]);
     const bool membership = syntax.name == "in";
-    if (membership && !right.type.may_be_list())
+    if (membership && right.type.is(Base::string)) {
+        if (!fits(left.type, {Base::string}))
+            scope.error(syntax[0].span, cat("only a string can be in a string, but this is ", describe(left.type)));
+    } else if (membership && !right.type.may_be_list())
         scope.error(syntax[1].span, cat("'in' needs a list, but this is ", describe(right.type)));
     else if (const StaticType other = membership ? right.type.item() : right.type; !common_type(left.type, other))
         scope.error(syntax.mark, cat("cannot compare ", describe(left.type), " with ", describe(other)),
@@ -173,9 +178,9 @@ Typed conditional(Scope& scope, const Syntax& syntax) {
     return make(Expression::Kind::conditional, std::move(parts), std::move(type));
 }
 
-Typed check_list(Scope& scope, const Syntax& syntax, const std::string& what) {
+Typed check_list(Scope& scope, const Syntax& syntax, const std::string& what, bool or_string = false) {
     Typed out = check_expression(scope, syntax);
-    if (!out.type.may_be_list()) {
+    if (!out.type.may_be_list() && !(or_string && out.type.is(Base::string))) {
         scope.error(syntax.span, cat(what, " needs a list, but this is ", describe(out.type)),
                     out.type.is(Base::tensor) ? "x.shape and ints(c) are lists" : "");
         out.type = {};
@@ -194,8 +199,9 @@ Typed index(Scope& scope, const Syntax& syntax) {
                         cat("the key of a table is a tensor or a string, but this is ", describe(key.type)));
         type = {};
         type.entry = subject.type.entry || subject.type.is(Base::table);
-    } else if (subject.type.lists == 0) {
-        scope.error(syntax[0].span, cat("only a list or a table has items, but this is ", describe(subject.type)),
+    } else if (subject.type.lists == 0 && !subject.type.is(Base::string)) {
+        scope.error(syntax[0].span,
+                    cat("only a list, a string or a table has items, but this is ", describe(subject.type)),
                     subject.type.is(Base::tensor) ? "x.shape and ints(c) are lists" : "");
         return {};
     } else {
@@ -205,7 +211,7 @@ Typed index(Scope& scope, const Syntax& syntax) {
 }
 
 Typed slice(Scope& scope, const Syntax& syntax) {
-    std::vector<Typed> parts = all_of(check_list(scope, syntax[0], "a slice"));
+    std::vector<Typed> parts = all_of(check_list(scope, syntax[0], "a slice", true));
     for (const Syntax& bound : std::span(syntax.children).subspan(1))
         parts.push_back(bound.is(Kind::omitted) ? Typed{}
                                                 : check_as(scope, bound, {Base::integer}, "the bound of a slice"));
@@ -295,6 +301,7 @@ Typed misplaced(Scope& scope, const Syntax& syntax) {
     case Kind::bind: return reject(syntax.mark, "'@'", "name a value with 'let'");
     case Kind::both: return reject(syntax.mark, "'&'", "conditions are joined with '&&'");
     case Kind::either: return reject(syntax.mark, "'|'", "conditions are joined with '||'");
+    case Kind::tuple: return reject(syntax.span, "a tuple of outputs", "a list is written [a, b]");
     case Kind::spread: scope.error(syntax.mark, "'...' spreads a list among inputs or the items of a list"); return {};
     default: scope.error(syntax.span, "only an operator takes attributes and '..'"); return {};
     }

@@ -36,7 +36,7 @@ Signature::Formal read_formal(std::string_view text) {
     const std::string_view name = text.substr(lists, text.find_first_of("].") - lists);
     if (name == "T" || name == "N")
         return {name[0], {Base::unknown, lists}};
-    for (unsigned base = 0; base <= static_cast<unsigned>(Base::table); ++base)
+    for (unsigned base = 0; base <= static_cast<unsigned>(Base::last); ++base)
         if (to_string(core::Type{static_cast<Base>(base)}) == name)
             return {0, {static_cast<Base>(base), lists}};
     fail<InternalError>("a built-in has the unknown type ", quote(text));
@@ -153,16 +153,56 @@ Typed unknown_function(Scope& scope, const Syntax& callee) {
     return {};
 }
 
+/// The inputs of `inline(body, inputs...)` as one list, which they may be already.
+Typed inline_inputs(Scope& scope, const Syntax& call) {
+    if (call.children.size() == 3 && call[2].is(Syntax::Kind::list))
+        return check_expression(scope, call[2]);
+    Syntax list{Syntax::Kind::list, call.span, call.span};
+    list.children.assign(call.children.begin() + 2, call.children.end());
+    Typed inputs = check_expression(scope, list);
+    if (inputs.type.lists < 2 || inputs.expression.operands.size() != 1)
+        return inputs;
+    return {std::move(inputs.expression.operands[0]), inputs.type.item()};
+}
+
+/// `outline(domain, name, constants = "inside")`.
+Typed outline_with_option(Scope& scope, const Syntax& call) {
+    const Syntax& option = call.children.back();
+    const Term& place = option[0].literal;
+    if (option.name != "constants" || (place != Term::string("inside") && place != Term::string("outside")))
+        scope.error(option.span, "outline has no such option", R"(it has constants = "inside", or "outside")");
+    Syntax plain = call;
+    plain.children.pop_back();
+    Typed out = check_function(scope, plain);
+    out.expression.operands.push_back({.literal = place});
+    return out;
+}
+
 } // namespace
 
 Typed check_function(Scope& scope, const Syntax& call) {
-    std::vector<Typed> arguments;
-    for (const Syntax& argument : std::span(call.children).subspan(1))
-        arguments.push_back(check_expression(scope, argument));
     const std::string& name = call[0].name;
-    if (const Symbol* symbol = scope.context.find(Space::function, name, scope.file)) {
+    const Symbol* symbol = scope.context.find(Space::function, name, scope.file);
+    if (symbol == nullptr && name == "outline" && call.children.size() == 4 && call[3].is(Syntax::Kind::attribute))
+        return outline_with_option(scope, call);
+    const bool is_fn = symbol != nullptr && symbol->is(Declaration::Kind::function);
+    std::vector<Typed> arguments;
+    for (const Syntax& argument : std::span(call.children).subspan(1)) {
+        arguments.push_back(is_fn ? check_or_absent(scope, argument) : check_expression(scope, argument));
+        if (symbol == nullptr && name == "inline") {
+            arguments.push_back(inline_inputs(scope, call));
+            break;
+        }
+    }
+    if (symbol != nullptr) {
         if (symbol->declaration->broken)
             return {};
+        if (is_fn) {
+            const core::Function& function = scope.context.program.functions[symbol->index];
+            return fixed_call(scope, call, std::move(arguments),
+                              {.arguments = function.arguments, .result = function.result},
+                              {.kind = Expression::Kind::function, .index = symbol->index});
+        }
         return fixed_call(scope, call, std::move(arguments), scope.context.program.externs[symbol->index],
                           {.kind = Expression::Kind::external, .index = symbol->index});
     }

@@ -6,7 +6,7 @@
 
 namespace reweave::compiler {
 
-/// `name(arguments)`: a built-in, an `extern fn`, or `provable`.
+/// `name(arguments)`: a built-in, a `fn`, an `extern fn`, or `provable`.
 Typed check_function(Scope& scope, const Syntax& call);
 /// `f32(0.5)`.
 Typed check_constant(Scope& scope, const Syntax& call);

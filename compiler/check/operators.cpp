@@ -23,6 +23,7 @@ core::Type standard_type(const schema::AttributeSchema& attribute) {
     case ir::AttributeKind::ints: return {Base::integer, 1};
     case ir::AttributeKind::floats: return {Base::real, 1};
     case ir::AttributeKind::strings: return {Base::string, 1};
+    case ir::AttributeKind::graph: return {Base::graph};
     default: return {};
     }
 }
@@ -31,7 +32,7 @@ std::optional<core::Type> attribute_of(const Context& context, const schema::Sch
     const schema::AttributeSchema* attribute = schema.attribute(name);
     if (attribute == nullptr)
         return std::nullopt;
-    if (!schema.op.domain().empty())
+    if (schema::find(schema.op) != &schema)
         for (const core::Parameter& declared : context.program.ops[&schema - context.custom_schemas.data()].attributes)
             if (declared.name == name)
                 return declared.type;

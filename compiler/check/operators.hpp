@@ -27,7 +27,7 @@ void add_to(core::OpSet& set, const core::OpSet& more);
 /// With the built-in classes spelled out.
 std::vector<const schema::Schema*> members(const Context& context, const core::OpSet& set);
 
-/// Nothing if no member has the attribute; unknown if they differ, or it holds a tensor or a graph.
+/// Nothing if no member has the attribute; unknown if they differ, or it holds a tensor.
 std::optional<core::Type> find_attribute(const Context& context, const Operators& operators, const std::string& name);
 /// The same for the name in `use`, but reports an unknown one and gives the unknown type.
 core::Type resolve_attribute(Context& context, const Operators& operators, const Syntax& use,

@@ -14,6 +14,8 @@ class PatternChecker {
     PatternChecker(Scope& scope, std::span<const Syntax> roots);
     /// `value` is the class of the matched value. `at_root`: every match of the definition matches this too.
     core::Pattern check(const Syntax& syntax, ElementClass value, bool at_root = false);
+    /// A root for which `is_region`.
+    core::Pattern region(const Syntax& syntax, ElementClass value);
     /// A root, or an input of a node.
     core::Input check_input(const Syntax& syntax, ElementClass value, bool at_root = false);
 
@@ -40,6 +42,11 @@ class PatternChecker {
     core::Pattern both(const Syntax& syntax, ElementClass value, bool at_root);
     core::Pattern either(const Syntax& syntax, ElementClass value);
     core::Pattern arithmetic(const Syntax& syntax, ElementClass value);
+    /// A pattern whose variables are its own at each value: under `!`, or in `region`.
+    core::Pattern enclosed(const Syntax& syntax, const std::string& stem);
+    core::Pattern negation(const Syntax& syntax);
+    /// The tuple before `@`.
+    core::Pattern outputs(const Syntax& syntax);
 
     /// A name with or without arguments; `output` is what follows its `#`.
     core::Pattern applied(const Syntax& syntax, ElementClass value, bool at_root, const Syntax* output);
@@ -67,6 +74,8 @@ class PatternChecker {
     Context& context_;
     /// Those written with `?` anywhere in the definition.
     std::set<std::string> optional_names_;
+    /// Those written anywhere but under `!`.
+    std::set<std::string> outer_names_;
     /// For each enclosing `...`, outermost first: its `each` variables.
     std::vector<std::set<Slot>> collecting_;
     /// How many `|` enclose this place.

@@ -152,6 +152,10 @@ bool PatternChecker::plain_arguments(const Syntax& syntax, const std::string& na
 Pattern PatternChecker::call(const Syntax& syntax, const Symbol& symbol) {
     const Declaration& declaration = *symbol.declaration;
     const std::size_t count = declaration.formals.size();
+    if (is_region(declaration.roots[0]))
+        return reject(syntax, syntax.span,
+                      cat(quote(declaration.name.text), " is a region, so it cannot stand in a pattern"),
+                      "write 'region(..)' as the whole pattern here");
     if (!plain_arguments(syntax, declaration.name.text, count, count,
                          cat("it is declared at ", declaration.name.span.location())))
         return give_up(syntax);
@@ -190,7 +194,9 @@ Pattern PatternChecker::special_form(const Syntax& syntax, ElementClass value, b
         return any_order(syntax, value);
     if (name == "any_grouping")
         return any_grouping(syntax, value);
-    std::vector<std::string> names{"dominates", "any_order", "any_grouping"};
+    if (name == "region")
+        return reject(syntax, syntax.span, "a region stands as the whole pattern", "as in 'r @ region(Npu)'");
+    std::vector<std::string> names{"dominates", "any_order", "any_grouping", "region"};
     for (const schema::Schema* schema : schema::all())
         names.push_back(schema->op.name());
     const std::string hint = context_.hint(Space::capitalised, name, scope_.file, std::move(names));

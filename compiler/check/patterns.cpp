@@ -23,6 +23,24 @@ void find_optional_names(const Syntax& syntax, std::set<std::string>& names) {
         find_optional_names(child, names);
 }
 
+bool is_negation(const Syntax& syntax) {
+    return syntax.is(Kind::prefix) && syntax.name == "!";
+}
+
+/// The variables, but not those under a `!`.
+void find_names(const Syntax& syntax, std::vector<const Syntax*>& names) {
+    if (is_name(syntax))
+        names.push_back(&syntax);
+    for (const Syntax& child : syntax.children)
+        if (!is_negation(syntax) && !(syntax.is(Kind::call) && &child == &syntax[0]))
+            find_names(child, names);
+}
+
+/// A `...` may need a hidden one.
+bool has_variables(const Syntax& syntax) {
+    return is_name(syntax) || syntax.is(Kind::spread) || std::ranges::any_of(syntax.children, has_variables);
+}
+
 /// A node holds a float attribute in 32 bits, so `epsilon = 0.00001` has to mean the nearest of those.
 Term as_stored(const Term& literal) {
     if (literal.is(Term::Kind::real) && std::abs(literal.as_real()) <= std::numeric_limits<float>::max())
@@ -38,8 +56,13 @@ Term as_stored(const Term& literal) {
 } // namespace
 
 PatternChecker::PatternChecker(Scope& scope, std::span<const Syntax> roots) : scope_(scope), context_(scope.context) {
-    for (const Syntax& root : roots)
+    std::vector<const Syntax*> names;
+    for (const Syntax& root : roots) {
         find_optional_names(root, optional_names_);
+        find_names(root, names);
+    }
+    for (const Syntax* name : names)
+        outer_names_.insert(name->name);
 }
 
 Pattern PatternChecker::check(const Syntax& syntax, ElementClass value, bool at_root) {
@@ -75,7 +98,9 @@ Pattern PatternChecker::dispatch(const Syntax& syntax, ElementClass value, bool 
     case Kind::call: return applied(syntax, value, at_root, nullptr);
     case Kind::output: return applied(syntax[0], value, false, &syntax[1]);
     case Kind::prefix:
-    case Kind::binary: return arithmetic(syntax, value);
+    case Kind::binary: return is_negation(syntax) ? negation(syntax) : arithmetic(syntax, value);
+    case Kind::tuple:
+        return reject(syntax, syntax.span, "a tuple names the outputs of a node", "as in '(y, h?) @ LSTM(..)'");
     default: return not_a_pattern(syntax);
     }
 }
@@ -209,7 +234,72 @@ Pattern PatternChecker::constrained(const Syntax& syntax, ElementClass value, bo
     return combine(Pattern::Kind::both, std::move(parts), {});
 }
 
+Pattern PatternChecker::enclosed(const Syntax& syntax, const std::string& stem) {
+    if (!has_variables(syntax))
+        return check(syntax, classes().fresh());
+    const std::uint32_t index = context_.reserve_definition(syntax.span);
+    Scope inner(context_, scope_.file, syntax.span);
+    inner.in_law = scope_.in_law;
+    inner.definition.name = context_.helper_name(stem);
+    PatternChecker checker(inner, {&syntax, 1});
+    checker.outer_names_.insert(outer_names_.begin(), outer_names_.end());
+    inner.definition.roots.push_back({checker.check(syntax, inner.element_classes.fresh(), true)});
+    inner.close_patterns();
+    inner.finish(index);
+    context_.call_sites.push_back(syntax.span);
+    return {.kind = Pattern::Kind::call,
+            .definition = index,
+            .text = syntax.span.summary(),
+            .item = static_cast<std::uint32_t>(context_.call_sites.size() - 1)};
+}
+
+Pattern PatternChecker::negation(const Syntax& syntax) {
+    std::vector<const Syntax*> names;
+    find_names(syntax[0], names);
+    for (const Syntax* name : names)
+        if (outer_names_.contains(name->name) || scope_.find(name->name))
+            scope_.error(name->span, cat(quote(name->name), " stands both under '!' and outside it"),
+                         "'!' binds nothing; bind another variable, and compare the two in a 'where' clause");
+    Pattern out{.kind = Pattern::Kind::negation};
+    out.inputs.push_back({enclosed(syntax[0], "Negated")});
+    return out;
+}
+
+Pattern PatternChecker::region(const Syntax& syntax, ElementClass value) {
+    if (syntax.is(Kind::bind)) {
+        std::vector<Pattern> parts;
+        parts.push_back(check(syntax[0], value));
+        parts.push_back(region(syntax[1], value));
+        return combine(Pattern::Kind::both, std::move(parts), syntax.span.summary());
+    }
+    if (!plain_arguments(syntax, "region", 1, 1, "it is region(p), where p says which nodes may join"))
+        return give_up(syntax);
+    return enclosed(syntax[1], "Member");
+}
+
+Pattern PatternChecker::outputs(const Syntax& syntax) {
+    Pattern out{.kind = Pattern::Kind::outputs, .text = syntax.span.summary()};
+    for (const Syntax& item : syntax.children) {
+        const Syntax* plain = item.is(Kind::spread) ? &item[0] : &item;
+        while (plain->is(Kind::optional) || plain->is(Kind::constrained))
+            plain = &(*plain)[0];
+        if (!is_name(*plain) && !plain->is(Kind::wildcard))
+            return reject(syntax, item.span, "an output is a variable or '_', perhaps with '?' and a constraint");
+        if (item.is(Kind::spread) && &item != &syntax.children.back())
+            return reject(syntax, item.span, "only the last output can repeat");
+        out.inputs.push_back(node_input(item, classes().fresh(), false));
+    }
+    return out;
+}
+
 Pattern PatternChecker::both(const Syntax& syntax, ElementClass value, bool at_root) {
+    if (syntax.is(Kind::bind) && syntax[0].is(Kind::tuple)) {
+        Pattern named = outputs(syntax[0]);
+        Pattern out{.kind = Pattern::Kind::both};
+        out.inputs.push_back({check(syntax[1], value, at_root)});
+        out.inputs.push_back({std::move(named)});
+        return out;
+    }
     if (syntax.is(Kind::bind) && subjects_of(syntax[0]).empty())
         scope_.error(syntax[0].span, "only a variable may stand before '@'", "'&' joins any two patterns");
     std::vector<Pattern> parts;
@@ -239,7 +329,11 @@ std::vector<TypeSet> check_roots(Scope& scope, const std::vector<Syntax>& roots)
     std::vector<ElementClass> values;
     for (const Syntax& root : roots) {
         values.push_back(scope.element_classes.fresh());
-        scope.definition.roots.push_back(checker.check_input(root, values.back(), true));
+        if (roots.size() == 1 && is_region(root))
+            scope.definition.extent = core::Extent::region;
+        scope.definition.roots.push_back(scope.definition.extent == core::Extent::region
+                                             ? Input{checker.region(root, values.back())}
+                                             : checker.check_input(root, values.back(), true));
     }
     scope.close_patterns();
     std::vector<TypeSet> elements;
@@ -247,6 +341,16 @@ std::vector<TypeSet> check_roots(Scope& scope, const std::vector<Syntax>& roots)
     for (const ElementClass value : values)
         elements.push_back(scope.element_classes.elements(value));
     return elements;
+}
+
+bool is_region(const Syntax& syntax) {
+    if (syntax.is(Kind::bind))
+        return syntax[0].is(Kind::variable) && is_region(syntax[1]);
+    return syntax.is(Kind::call) && syntax[0].is(Kind::variable) && syntax[0].name == "region";
+}
+
+const Syntax* bound_outputs(const Syntax& syntax) {
+    return !syntax.is(Kind::bind) ? nullptr : syntax[0].is(Kind::tuple) ? &syntax[0] : bound_outputs(syntax[1]);
 }
 
 bool is_name(const Syntax& syntax) {

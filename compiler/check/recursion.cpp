@@ -17,6 +17,7 @@ struct Call {
     /// It is matched against a value strictly before the caller's.
     bool under_operator;
     bool plain_arguments;
+    bool negated;
 };
 
 /// Whether the variable can be the very value that `pattern` matches, and not only one before it.
@@ -33,7 +34,7 @@ class RecursionChecker {
         : context_(context), definitions_(context.program.definitions), can_end_(definitions_.size()) {
         for (std::uint32_t index = 0; index < definitions_.size(); ++index)
             for (Input& root : definitions_[index].roots)
-                find_calls(root.pattern, index, false);
+                find_calls(root.pattern, index, false, false);
         component_ = components(edges(true));
     }
 
@@ -43,6 +44,10 @@ class RecursionChecker {
             if (component_[call.caller] != component_[call.callee])
                 continue;
             const std::string name = quote(definitions_[call.callee].name);
+            if (call.negated)
+                context_.diagnostics.error(
+                    call.span, cat("the recursion of ", quote(definitions_[call.caller].name), " passes through '!'"),
+                    "what a pattern matches cannot depend on what it does not match");
             if (!call.under_operator && on_one_value[call.caller] == on_one_value[call.callee])
                 context_.diagnostics.error(call.span,
                                            cat("unguarded recursion: ", name, " comes back to the same value"),
@@ -93,15 +98,17 @@ class RecursionChecker {
                                     [&](const Input& root) { return may_be_root(root.pattern, input); });
     }
 
-    void find_calls(Pattern& pattern, std::uint32_t caller, bool under_operator) {
+    void find_calls(Pattern& pattern, std::uint32_t caller, bool under_operator, bool negated) {
         bool plain = true;
         for (core::Slot slot = 0; slot < pattern.inputs.size(); ++slot) {
             Pattern& part = pattern.inputs[slot].pattern;
             plain &= part.kind == Kind::any || part.kind == Kind::variable;
-            find_calls(part, caller, under_operator || lies_before(pattern, slot));
+            find_calls(part, caller, under_operator || lies_before(pattern, slot),
+                       negated || pattern.kind == Kind::negation);
         }
         if (pattern.kind == Kind::call)
-            calls_.push_back({caller, pattern.definition, context_.call_sites[pattern.item], under_operator, plain});
+            calls_.push_back(
+                {caller, pattern.definition, context_.call_sites[pattern.item], under_operator, plain, negated});
         pattern.item = 0;
     }
 
@@ -115,6 +122,8 @@ class RecursionChecker {
 
     /// A call that leaves the cycle of `owner` counts as ending: if it cannot, that is reported there.
     [[nodiscard]] bool can_end(const Pattern& pattern, std::uint32_t owner) const {
+        if (pattern.kind == Kind::negation)
+            return true;
         if (pattern.kind == Kind::call && component_[pattern.definition] == component_[owner] &&
             !can_end_[pattern.definition])
             return false;

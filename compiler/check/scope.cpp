@@ -145,4 +145,12 @@ void Scope::finish(std::uint32_t index) {
     context.origins[index].faulty = incomplete;
 }
 
+core::Routine Scope::finish(std::vector<core::Expression> results) {
+    make_names_unique();
+    core::Routine routine{{}, std::move(definition.steps), std::move(results)};
+    for (const core::Variable& variable : definition.variables)
+        routine.variables.push_back(variable.name);
+    return routine;
+}
+
 } // namespace reweave::compiler

@@ -48,6 +48,8 @@ class Scope {
     /// Widens the roots by the laws in force, and works out what they bind.
     void close_patterns();
     void finish(std::uint32_t index);
+    /// In place of those two, for a body that has no patterns.
+    core::Routine finish(std::vector<core::Expression> results);
 
     void error(Span where, std::string message, std::string hint = {}) {
         context.diagnostics.error(where, std::move(message), std::move(hint));

@@ -13,7 +13,7 @@ std::vector<Symbol> declare_symbols(Context& context, const Unit& unit);
 
 struct Flags {
     Numerics level = Numerics::exact;
-    bool once = false;
+    bool once = false, copies = false, largest_first = false;
 };
 Flags read_flags(Context& context, const Declaration& declaration);
 

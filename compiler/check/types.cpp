@@ -90,7 +90,7 @@ bool fits(const StaticType& actual, core::Type expected) {
     if (expected.base == Base::unknown)
         return actual.lists >= expected.lists;
     return actual.lists == expected.lists &&
-           (actual.base == expected.base || (actual.base == Base::integer && expected.base == Base::real) ||
+           (actual.base == StaticType(expected).base || (actual.base == Base::integer && expected.base == Base::real) ||
             (actual.base == Base::real && actual.whole && expected.base == Base::integer));
 }
 
@@ -114,7 +114,8 @@ std::optional<StaticType> common_type(const StaticType& a, const StaticType& b) 
 }
 
 std::string describe(core::Type type) {
-    constexpr std::array nouns{"value", "bool", "int", "float", "string", "dtype", "tensor", "operator", "table"};
+    constexpr std::array nouns{"value",  "bool",     "int",   "float",    "string", "dtype",
+                               "tensor", "operator", "table", "constant", "graph"};
     const std::string noun = nouns.at(static_cast<std::size_t>(type.base));
     if (type.lists == 0)
         return cat(type.base == Base::integer || type.base == Base::op ? "an " : "a ", noun);

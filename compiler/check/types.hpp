@@ -34,8 +34,9 @@ struct StaticType : core::Type {
     std::vector<core::Type> members;
 
     StaticType() = default;
-    StaticType(Base base, std::uint32_t lists = 0) : core::Type{base, lists} {}
-    StaticType(core::Type type) : core::Type(type) {}
+    /// Whether a tensor is constant shows only when the rule runs.
+    StaticType(Base base, std::uint32_t lists = 0) : core::Type{base == Base::constant ? Base::tensor : base, lists} {}
+    StaticType(core::Type type) : StaticType(type.base, type.lists) {}
 
     [[nodiscard]] bool is(Base other) const { return base == other && lists == 0; }
     [[nodiscard]] bool is_unknown() const { return is(Base::unknown); }

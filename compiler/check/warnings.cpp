@@ -145,11 +145,15 @@ const core::Rule* find_shadow(const std::vector<Candidate>& earlier, const Candi
 
 void warn_of_rules(Context& context) {
     Budget budget;
-    std::vector<Candidate> earlier;
+    std::map<std::string, std::vector<Candidate>> by_phase;
     for (const core::Rule& rule : context.program.rules) {
         const core::Definition& definition = context.program.definitions[rule.definition];
-        if (rule.law || definition.roots.size() != 1 || definition.roots[0].arity != Input::Arity::one)
+        if (rule.law || definition.roots.size() != 1 || definition.roots[0].arity != Input::Arity::one ||
+            definition.extent != core::Extent::values)
             continue;
+        const auto phase = std::ranges::find(context.program.phases, rule.phase, &core::Phase::name);
+        const bool is_in_order = phase == context.program.phases.end() || !phase->largest_first;
+        std::vector<Candidate>& earlier = by_phase[rule.phase];
         const Span span = context.origins[rule.definition].name;
         const Candidate candidate{&rule, &definition.roots[0].pattern, fingerprint(definition.roots[0].pattern)};
         if (const core::Rule* shadow = rule.own && !rule.once ? find_shadow(earlier, candidate, budget) : nullptr)
@@ -162,7 +166,7 @@ void warn_of_rules(Context& context) {
             context.diagnostics.warning(
                 span, cat("the rule ", quote(rule.name), " matches its own result, so it may never settle"),
                 "mark it [once], or add a guard that its result fails");
-        if (definition.steps.empty()) // a `let` may fail, and then the later rule has its turn
+        if (is_in_order && definition.steps.empty()) // a `let` may fail, and then the later rule has its turn
             earlier.push_back(candidate);
     }
 }

@@ -38,6 +38,7 @@ std::string type_code(core::Type type, bool may_be_symbolic = false) {
     case Base::op: return "std::string";
     case Base::dtype: return "reweave::DType";
     case Base::tensor: return "reweave::Value";
+    case Base::constant: return "reweave::Tensor";
     default: return "reweave::Binding";
     }
 }
@@ -53,7 +54,8 @@ bool is_attribute(std::span<const core::Input> inputs, core::Slot slot) {
 std::string extern_declaration(const core::Extern& function) {
     std::set<std::string> taken;
     const auto argument = [&](const core::Parameter& parameter) {
-        const bool by_reference = parameter.type.lists > 0 || parameter.type.base == Base::string;
+        const bool by_reference =
+            parameter.type.lists > 0 || parameter.type.base == Base::string || parameter.type.base == Base::constant;
         const std::string type = type_code(parameter.type);
         return cat(by_reference ? cat("const ", type, '&') : type, ' ', claim(taken, parameter.name));
     };
@@ -66,7 +68,8 @@ CppFiles match_struct(const core::Definition& definition, const std::string& doc
     std::set<std::string> taken{name, "root", "roots", "find", "rewrite", "rules", "reweave_fill"};
     std::string members = "    reweave::Value root;\n";
     std::string reads = "    typed.root = match.root;\n";
-    if (definition.roots.size() > 1 || definition.roots[0].arity == core::Input::Arity::repeated) {
+    if (definition.roots.size() > 1 || definition.roots[0].arity == core::Input::Arity::repeated ||
+        definition.extent != core::Extent::values) {
         members += "    std::vector<reweave::Value> roots;\n";
         reads += "    typed.roots = match.roots;\n";
     }
@@ -154,6 +157,7 @@ std::string definition_code(const core::Definition& definition, CodeWriter& writ
         return cat('{', writer.pattern(input.pattern, definition), ", ", input.pattern.item, ", ",
                    arity_code(static_cast<detail::Arity>(input.arity)), ", ", slots_code(input.collects), '}');
     };
+    constexpr std::array extents{"values", "node", "region"};
     const std::string roots = join(definition.roots, ", ", root);
     return cat("    set.definition({.name = ", string_literal(definition.name),
                ", .reported = ", flag(definition.reported), ",\n                    .variables = {",
@@ -161,7 +165,37 @@ std::string definition_code(const core::Definition& definition, CodeWriter& writ
                "},\n                    .parameter_count = ", definition.parameter_count,
                ", .row_width = ", definition.row_width, ", .preference = ", slots_code(definition.preference),
                ", .shared = ", slots_code(definition.shared), ",\n                    .roots = {", roots,
-               "}, .steps = ", writer.steps(definition), "});\n");
+               "}, .steps = ", writer.steps(definition),
+               ", .extent = Extent::", extents.at(static_cast<std::size_t>(definition.extent)), "});\n");
+}
+
+/// Inference needs the meanings of `extern op`s wherever their nodes go, so they stay data, with the `fn`s.
+std::string declarations_code(const core::Program& program, CodeWriter& writer) {
+    std::set<std::uint32_t> called;
+    const auto note = [&](const core::Expression& part) {
+        if (part.kind == core::Expression::Kind::external)
+            called.insert(part.index);
+    };
+    bool is_needed = !program.functions.empty() || !program.phases.empty();
+    for (const core::Function& function : program.functions)
+        core::for_each_part_of(function.body, note);
+    for (const core::CustomOp& op : program.ops) {
+        is_needed |= op.foreign.has_value();
+        if (op.foreign)
+            core::for_each_part_of(op.foreign->meaning, note);
+    }
+    if (!is_needed)
+        return "";
+    const core::Program data{.parameters = program.parameters,
+                             .ops = program.ops,
+                             .externs = program.externs,
+                             .functions = program.functions,
+                             .phases = program.phases};
+    std::string code =
+        cat("    set.declarations(", bytes_literal(matching::write_archive(build_automaton(data))), ");\n");
+    for (const std::uint32_t index : called)
+        code += cat("    set.external(", index, ", ", writer.external(program.externs[index]), ");\n");
+    return code;
 }
 
 /// The statements that put the rule set together; `writer` gets the functions that they name.
@@ -181,8 +215,9 @@ std::string assembly(const matching::Compiled& rules, CodeWriter& writer) {
     for (const core::Rule& rule : rules.program.rules)
         code += cat("    set.rule({.name = ", string_literal(rule.name), ", .level = ", level_code(rule.level),
                     ", .once = ", flag(rule.once), ", .own = ", flag(rule.own), ", .definition = ", rule.definition,
-                    ", .results = ", writer.results(rule), "});\n");
-    return code;
+                    ", .results = ", writer.results(rule), ", .copies = ", flag(rule.copies),
+                    ", .phase = ", string_literal(rule.phase), "});\n");
+    return code + declarations_code(rules.program, writer);
 }
 
 /// The search reads laws as equations and runs no matcher on them, so they stay data.
@@ -191,6 +226,7 @@ std::string laws_code(core::Program program) {
     if (program.rules.empty())
         return "";
     program.examples.clear();
+    program.tests.clear();
     for (core::Definition& definition : program.definitions)
         definition.reported = false;
     return cat("    // The laws, in the form that the search reads.\n    set.laws(",

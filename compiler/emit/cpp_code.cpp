@@ -145,8 +145,7 @@ std::string CodeWriter::inputs(const Pattern& p) {
         entries.push_back(cat('{', part(input), ", ", arity_code(static_cast<detail::Arity>(input.arity)), ", ", name,
                               ", ", slot(input.count), '}'));
     }
-    return code + array_code("InputPattern", "inputs", entries) +
-           cat("    return m.both(rows, m.inputs(v, inputs, ", p.open_inputs ? "true" : "false", "));\n");
+    return code + array_code("InputPattern", "inputs", entries);
 }
 
 std::string CodeWriter::node(const Pattern& p) {
@@ -169,7 +168,8 @@ std::string CodeWriter::node(const Pattern& p) {
                         ");\n", unless("rows"));
     }
     if (!matching::has_plain_inputs(p))
-        return code + inputs(p);
+        return cat(code, inputs(p), "    return m.both(rows, m.inputs(v, inputs, ", p.open_inputs ? "true" : "false",
+                   "));\n");
 
     const bool swaps = p.inputs.size() == 2 && !p.swappable.empty();
     if (swaps) {
@@ -207,6 +207,9 @@ std::string CodeWriter::pattern_body(const Pattern& p) {
     case Pattern::Kind::constraint: return constraint(p);
     case Pattern::Kind::node: return node(p);
     case Pattern::Kind::call: return call(p);
+    case Pattern::Kind::negation:
+        return cat("    return m.unless(", part(p.inputs[0]), ", ", p.inputs[0].pattern.item, ", v);\n");
+    case Pattern::Kind::outputs: return inputs(p) + "    return m.outputs(v, inputs);\n";
     case Pattern::Kind::regrouped: {
         std::vector<std::string> leaves;
         leaves.reserve(p.inputs.size());
@@ -270,8 +273,10 @@ std::string CodeWriter::expression(const Expression& e) {
         return cat("s.comprehension(", x[0], ", std::initializer_list<Slot>", slots_code(e.slots), ", ", later(1), ", ",
                    later(2), ')');
     case Expression::Kind::external:
-        return cat("call_extern(s, &::", space_, "::", extern_name(program_.externs[e.index].name), ", {", join(x),
-                   "})");
+        return cat("call_extern(s, &::", space_, "::", extern_name(program_.externs[e.index].name),
+                   ", std::initializer_list<Term>{", join(x), "})");
+    case Expression::Kind::function:
+        return cat("s.call(", e.index, " /* ", program_.functions[e.index].name, " */, {", join(x), "})");
     default: return cat("s(Fn::", core::builtins()[static_cast<std::size_t>(e.fn)].enumerator, ", {", join(x), "})");
     }
 }
@@ -301,6 +306,11 @@ std::string CodeWriter::body(const core::CustomOp& op) {
     return op.body ? function("Term", "body_" + op.op.name(), "[[maybe_unused]] Scope& s",
                               cat("    return ", expression(*op.body), ";\n"), "")
                    : "nullptr";
+}
+
+std::string CodeWriter::external(const core::Extern& callee) {
+    return function("Term", "extern_" + callee.name, "Scope& s, std::span<const Term> terms",
+                    cat("    return call_extern(s, &::", space_, "::", extern_name(callee.name), ", terms);\n"), "");
 }
 
 std::string extern_name(std::string_view name) {

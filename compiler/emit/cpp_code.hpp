@@ -27,6 +27,8 @@ class CodeWriter {
     std::string steps(const core::Definition& definition);
     std::string results(const core::Rule& rule);
     std::string body(const core::CustomOp& op);
+    /// What the interpreter calls an `extern fn` through.
+    std::string external(const core::Extern& callee);
 
     [[nodiscard]] const std::string& text() const { return text_; }
 
@@ -41,6 +43,7 @@ class CodeWriter {
     std::string operand(const core::Operand& operand, const std::string& term);
     std::string constraint(const core::Pattern& pattern);
     std::string node(const core::Pattern& pattern);
+    /// Declares the array `inputs`.
     std::string inputs(const core::Pattern& pattern);
     std::string call(const core::Pattern& pattern);
     std::string expression(const core::Expression& expression);

@@ -1,5 +1,6 @@
 #include "compiler/print/expressions.hpp"
 
+#include "match/attributes.hpp"
 #include "support/text.hpp"
 
 namespace reweave::compiler {
@@ -48,17 +49,24 @@ class Printer {
         return join(expressions, ", ", [&](const Expression& one) { return print(one); });
     }
 
+    [[nodiscard]] std::string literal(const Term& term) const {
+        if (term.is(Term::Kind::list))
+            return cat('[', join(term.as_list(), ", ", [&](const Term& item) { return literal(item); }), ']');
+        return term.is(Term::Kind::op) ? op_name(program_, term.as_op()) : to_string(term);
+    }
+
     Text form(const Expression& expression) {
         const std::vector<Expression>& operands = expression.operands;
         switch (expression.kind) {
         case Kind::literal: {
-            const std::string text = is_absent(expression) ? "_" : to_string(expression.literal);
+            const std::string text = is_absent(expression) ? "_" : literal(expression.literal);
             return {text, text.starts_with('-') ? Level::prefix : Level::postfix};
         }
         case Kind::variable: return {variable_(expression.index)};
         case Kind::parameter: return {program_.parameters[expression.index].name};
         case Kind::builtin: return builtin(expression);
         case Kind::external: return {cat(program_.externs[expression.index].name, '(', all(operands), ')')};
+        case Kind::function: return {cat(program_.functions[expression.index].name, '(', all(operands), ')')};
         case Kind::conditional: return conditional(operands);
         case Kind::otherwise:
             return {cat(print(operands[0], Level::disjunction), " ?? ", print(operands[1])), Level::otherwise};
@@ -118,6 +126,10 @@ class Printer {
         case Fn::slice: return {cat(subject(), '[', bound(operands[1]), ':', bound(operands[2]), ']')};
         case Fn::rebuild: return {cat(subject(), '[', print(operands[1]), " := ", print(operands[2]), ']')};
         case Fn::field: return {cat(subject(), '.', operands[1].literal.as_string())};
+        case Fn::typed: return {subject() + print(operands[1])};
+        case Fn::outline:
+            return {cat("outline(", all(std::span(operands).first(2)),
+                        operands.size() > 2 ? ", constants = " + print(operands[2]) : "", ')')};
         case Fn::output: {
             const bool plain = operands[1].literal.is(Term::Kind::integer) && operands[1].literal.as_int() >= 0;
             return {cat(subject(), plain ? "#" : "#(", print(operands[1]), plain ? "" : ")")};
@@ -146,6 +158,11 @@ class Printer {
 };
 
 } // namespace
+
+const std::string& op_name(const core::Program& program, ir::Op op) {
+    const core::CustomOp* custom = matching::find_custom(program, op);
+    return custom != nullptr ? custom->name() : op.name();
+}
 
 std::string print_expression(const core::Program& program, const Expression& expression,
                              const std::function<std::string(core::Slot)>& variable) {

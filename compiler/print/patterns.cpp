@@ -1,6 +1,8 @@
 #include "compiler/print/patterns.hpp"
 
 #include "compiler/check/types.hpp"
+#include "compiler/print/expressions.hpp"
+#include "match/attributes.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -22,11 +24,13 @@ std::string constraint_text(const Pattern& pattern, const std::string& dims) {
 }
 
 /// Whether `?` on this input would only mark its variable, and not let the input be left out.
-bool always_there(const Pattern& node, std::size_t position) {
+bool always_there(const core::Program& program, const Pattern& node, std::size_t position) {
     const auto repeated = [](const Input& input) { return input.arity == Input::Arity::repeated; };
     if (node.kind != Kind::node || node.ops.ops.size() != 1 || !node.ops.classes.empty() ||
         std::any_of(node.inputs.begin(), node.inputs.end(), repeated))
         return false;
+    if (const core::CustomOp* custom = matching::find_foreign(program, node.ops.ops[0]))
+        return position < custom->inputs.size() && custom->foreign->arities[position] == Input::Arity::one;
     const schema::Schema* schema = schema::find(node.ops.ops[0]);
     return schema == nullptr ||
            (position < schema->min_inputs &&
@@ -35,8 +39,8 @@ bool always_there(const Pattern& node, std::size_t position) {
 
 class Printer {
   public:
-    Printer(const core::Definition& definition, const std::vector<std::string>& names)
-        : definition_(definition), names_(names) {}
+    Printer(const core::Program& program, const core::Definition& definition, const std::vector<std::string>& names)
+        : program_(program), definition_(definition), names_(names) {}
 
     /// `may_mark`: an optional variable that names this value may show its `?` here.
     std::string input(const Input& input, bool may_mark) {
@@ -51,10 +55,24 @@ class Printer {
         return text;
     }
 
+    /// Its variables name the region, and all else says which nodes may join.
+    std::string region(const Pattern& pattern) {
+        std::string names;
+        Pattern member{.kind = Kind::both};
+        for (const Input& part : pattern.kind == Kind::both ? pattern.inputs : std::vector<Input>{{pattern}}) {
+            if (part.pattern.kind == Kind::variable)
+                names += variable(part.pattern.slot, false) + " @ ";
+            else
+                member.inputs.push_back(part);
+        }
+        return cat(names, "region(", member.inputs.empty() ? "_" : both(member, false), ')');
+    }
+
   private:
     std::string tight(const Pattern& pattern, bool may_mark) {
         const std::string text = print(pattern, may_mark);
-        const bool loose = pattern.kind == Kind::both || pattern.kind == Kind::either || text.starts_with('-');
+        const bool loose = pattern.kind == Kind::both || pattern.kind == Kind::either ||
+                           pattern.kind == Kind::negation || text.starts_with('-');
         return loose ? cat('(', text, ')') : text;
     }
 
@@ -67,6 +85,8 @@ class Printer {
         case Kind::both: return both(pattern, may_mark);
         case Kind::either: return either(pattern);
         case Kind::call: return call(pattern);
+        case Kind::negation: return '!' + tight(pattern.inputs[0].pattern, false);
+        case Kind::outputs: return outputs(pattern) + " @ _";
         default: return node(pattern);
         }
     }
@@ -89,7 +109,18 @@ class Printer {
         return constraint_text(pattern, pattern.dims ? cat('[', join(*pattern.dims, ", ", dim), ']') : "");
     }
 
+    std::string outputs(const Pattern& pattern) {
+        const auto one = [&](const Input& output) { return input(output, false); };
+        return cat('(', join(pattern.inputs, ", ", one), pattern.inputs.size() == 1 ? ",)" : ")");
+    }
+
     std::string both(const Pattern& pattern, bool may_mark) {
+        const auto is_outputs = [](const Input& part) { return part.pattern.kind == Kind::outputs; };
+        if (const auto tuple = std::ranges::find_if(pattern.inputs, is_outputs); tuple != pattern.inputs.end()) {
+            Pattern rest = pattern;
+            rest.inputs.erase(rest.inputs.begin() + (tuple - pattern.inputs.begin()));
+            return cat(outputs(tuple->pattern), " @ ", rest.inputs.empty() ? "_" : tight(rest, may_mark));
+        }
         std::string out;
         Kind last = Kind::any;
         for (const Input& input : pattern.inputs) {
@@ -122,14 +153,14 @@ class Printer {
     std::string node(const Pattern& pattern) {
         std::vector<std::string> members, arguments;
         for (const ir::Op op : pattern.ops.ops)
-            members.push_back(op.name());
+            members.push_back(op_name(program_, op));
         bool any = false, repeats = false;
         for (const core::OpClass op_class : pattern.ops.classes) {
             members.emplace_back(to_string(op_class));
             any |= op_class == core::OpClass::any;
         }
         for (const Input& one : pattern.inputs) {
-            arguments.push_back(input(one, always_there(pattern, arguments.size())));
+            arguments.push_back(input(one, always_there(program_, pattern, arguments.size())));
             repeats |= one.arity == Input::Arity::repeated;
         }
         for (const Pattern::Attribute& attribute : pattern.attributes)
@@ -141,7 +172,7 @@ class Printer {
             const schema::Schema* schema = schema::find(pattern.ops.ops[0]);
             rest = repeats || (schema != nullptr && schema->max_inputs == pattern.inputs.size());
             if (!rest)
-                members.push_back(pattern.ops.ops[0].name());
+                members.push_back(op_name(program_, pattern.ops.ops[0]));
         }
         if (rest)
             arguments.emplace_back("..");
@@ -151,10 +182,11 @@ class Printer {
             text += cat('#', pattern.output);
         if (pattern.swappable.empty())
             return text;
-        const std::string swappable = join(pattern.swappable, ", ", [](ir::Op op) { return op.name(); });
+        const std::string swappable = join(pattern.swappable, ", ", [&](ir::Op op) { return op_name(program_, op); });
         return cat("any_order(", text, members.size() == 1 && members[0] == swappable ? "" : ", " + swappable, ')');
     }
 
+    const core::Program& program_;
     const core::Definition& definition_;
     const std::vector<std::string>& names_;
     /// By the `...` that enclose this place.
@@ -163,9 +195,21 @@ class Printer {
 
 } // namespace
 
-std::string print_roots(const core::Definition& definition, const std::vector<std::string>& names) {
-    Printer printer(definition, names);
-    return join(definition.roots, ", ", [&](const Input& root) { return printer.input(root, true); });
+std::string print_roots(const core::Program& program, const core::Definition& definition,
+                        const std::vector<std::string>& names) {
+    Printer printer(program, definition, names);
+    if (definition.extent == core::Extent::region)
+        return printer.region(definition.roots[0].pattern);
+    return join(definition.roots, ", ", [&](const Input& root) {
+        // A tuple in front would make the root a whole node.
+        const auto is_tuple = [](const Pattern& part) { return part.kind == Pattern::Kind::outputs; };
+        const bool has_tuple =
+            is_tuple(root.pattern) || (root.pattern.kind == Pattern::Kind::both &&
+                                       std::ranges::any_of(root.pattern.inputs, is_tuple, &Input::pattern));
+        const bool hides =
+            has_tuple && definition.extent == core::Extent::values && root.arity != Input::Arity::repeated;
+        return (hides ? "_ & " : "") + printer.input(root, true);
+    });
 }
 
 } // namespace reweave::compiler

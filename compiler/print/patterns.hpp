@@ -6,6 +6,7 @@
 namespace reweave::compiler {
 
 /// The roots of `definition`. `names` has what each of the program's definitions is called.
-std::string print_roots(const core::Definition& definition, const std::vector<std::string>& names);
+std::string print_roots(const core::Program& program, const core::Definition& definition,
+                        const std::vector<std::string>& names);
 
 } // namespace reweave::compiler

@@ -30,6 +30,31 @@ std::string suggest_file(const fs::path& path, const std::string& written) {
     return written.starts_with("std.") ? "a shipped file is imported without quotes" : fallback;
 }
 
+template <class Visit> void for_each_capitalised(const Syntax& syntax, const Visit& visit) {
+    if (syntax.is(Syntax::Kind::capitalised))
+        visit(syntax.name);
+    for (const Syntax& child : syntax.children)
+        for_each_capitalised(child, visit);
+}
+
+/// The capitalised names that the unit uses, but does not declare.
+std::set<std::string> undeclared_names(const Unit& unit) {
+    std::set<std::string> names;
+    const auto note = [&](const std::string& name) { names.insert(name); };
+    for (const auto& [file, declaration] : unit.entries) {
+        for (const Name& member : declaration.members)
+            note(member.text);
+        for (const std::vector<Syntax>* side : {&declaration.roots, &declaration.results})
+            for (const Syntax& syntax : *side)
+                for_each_capitalised(syntax, note);
+        for (const Clause& clause : declaration.clauses)
+            for_each_capitalised(clause.value, note);
+    }
+    for (const Unit::Entry& entry : unit.entries)
+        names.erase(entry.declaration.name.text);
+    return names;
+}
+
 class Loader {
   public:
     Loader(Unit& unit, Diagnostics& diagnostics, const Unsaved& unsaved)
@@ -55,6 +80,20 @@ class Loader {
             file.visible.insert(imported->visible.begin(), imported->visible.end());
         open_.pop_back();
         return &file;
+    }
+
+    /// Every file knows the operators of `std.contrib`. Few name one, so the others are spared reading it.
+    void add_contrib() {
+        const std::vector<ShippedFile> shipped = shipped_files();
+        const auto contrib = std::ranges::find(shipped, "std.contrib", &ShippedFile::name);
+        const auto declares = [&](const std::string& name) {
+            return contrib->text.find(cat("\nextern op ", name, ' ')) != std::string_view::npos;
+        };
+        if (!std::ranges::any_of(undeclared_names(unit_), declares))
+            return;
+        const File* imported = import_shipped(std::string(contrib->name), {&unit_.files.front().source});
+        for (File& file : unit_.files)
+            file.visible.insert(imported);
     }
 
   private:
@@ -148,7 +187,9 @@ std::string file_identity(const std::string& path) {
 
 void load(Unit& unit, std::string_view text, const std::string& path, Diagnostics& diagnostics,
           const Unsaved& unsaved) {
-    Loader(unit, diagnostics, unsaved).add(file_identity(path), Source(path, text), false);
+    Loader loader(unit, diagnostics, unsaved);
+    loader.add(file_identity(path), Source(path, text), false);
+    loader.add_contrib();
 }
 
 std::string read_rule_file(const std::string& path) {

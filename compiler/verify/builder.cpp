@@ -334,7 +334,7 @@ void InstanceBuilder::expose_values() {
     for (std::uint32_t index = 0; index < graph.value_limit(); ++index) {
         const ir::Value& value = graph[ValueId{index}];
         if (value.producer && !value.is_output() && value.facts.kind == ir::Facts::Kind::tensor &&
-            (any || !value.is_used()) && choices.one_in(2))
+            value.facts.dtype != DType::undefined && (any || !value.is_used()) && choices.one_in(2))
             graph.add_output({index}, value.name);
     }
 }

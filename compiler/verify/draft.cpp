@@ -39,6 +39,11 @@ Draft::Draft(InstanceBuilder& builder, const Plan& plan, const Want& want, ir::O
     for (const Goal& node : plan.nodes)
         if (node.pattern->output != core::Pattern::any_output)
             outputs = std::max<std::size_t>(outputs, node.pattern->output + 1);
+    for (const Goal& tuple : plan.outputs) {
+        const Arity arity = arity_of({&tuple, 1});
+        const auto most = static_cast<std::int64_t>(std::min(arity.most, arity.least + 2));
+        outputs = std::max<std::size_t>(outputs, choices.between(static_cast<std::int64_t>(arity.least), most));
+    }
 }
 
 std::vector<std::size_t> Draft::rigid_first() const {
@@ -198,9 +203,10 @@ std::size_t Draft::axis(std::size_t rank, std::int64_t fallback) {
 ValueId Draft::add_custom(const core::CustomOp& custom) {
     detail::NewNode node{Term::op(op)};
     for (const ValueId value : inputs_)
-        node.inputs.push_back({Term::value(value.index)});
+        node.inputs.push_back({value ? Term::value(value.index) : Term()});
     for (const core::Parameter& attribute : custom.attributes) {
-        const bool varies = attribute.fallback.is(Term::Kind::absent) || (is_free(attribute.name) && choices.one_in(2));
+        const bool varies = (attribute.fallback.is(Term::Kind::absent) && !custom.foreign) ||
+                            (is_free(attribute.name) && choices.one_in(2));
         Term term = varies ? make_term(attribute.type, builder.subject.hints, choices) : attribute.fallback;
         for (const Goal& goal : plan_.nodes)
             for (const auto& [name, operand] : goal.pattern->attributes)
@@ -208,7 +214,11 @@ ValueId Draft::add_custom(const core::CustomOp& custom) {
                     term = operand.literal;
         node.attributes.push_back({attribute.name, term});
     }
-    return {matching::make_node(builder.site, node).as_value()};
+    const std::vector<ValueId> results = matching::outputs_of(builder.site, matching::make_node(builder.site, node));
+    const std::uint32_t wanted = plan_.nodes[0].pattern->output;
+    require(builder.instance.graph[results[0]].producer &&
+            (wanted < results.size() || wanted == core::Pattern::any_output));
+    return results[wanted < results.size() ? wanted : 0];
 }
 
 ValueId Draft::add_standard() {
@@ -247,7 +257,7 @@ ValueId Draft::finish() {
     const ir::NodeId node = graph[result].producer;
     for (const ValueId output : graph[node].outputs) {
         graph[output].name = cat('t', output.index);
-        if (output != result)
+        if (output != result && graph[output].facts.dtype != DType::undefined)
             builder.spare_outputs.push_back(output);
     }
     for (const Goal& goal : plan_.nodes)

@@ -140,7 +140,9 @@ Plan Planner::plan(std::vector<Goal> goals) {
 void Planner::expand(const Goal& goal, Plan& plan, std::vector<Goal>& pending) {
     const Pattern& pattern = *goal.pattern;
     switch (pattern.kind) {
+    case Kind::negation: // the matcher turns away an instance that fits it
     case Kind::any: break;
+    case Kind::outputs: plan.outputs.push_back(goal); break;
     case Kind::variable: {
         Variable& named = variable(goal, pattern.slot);
         plan.variables.push_back(&named);
@@ -233,13 +235,19 @@ void Planner::distribute(const Goal& goal, ir::Op op, std::vector<Operand>& oper
 std::vector<std::optional<Plan>> Planner::inputs(std::span<const Goal> nodes, ir::Op op) {
     const schema::Schema* form = schema::find(op);
     Arity arity = arity_of(nodes);
+    std::vector<Input::Arity> arities;
     if (form != nullptr) {
         arity.least = std::max(arity.least, form->min_inputs);
         arity.most = std::min({arity.most, form->max_inputs, std::max(arity.least + 3, form->inputs.size())});
     } else {
         for (const core::CustomOp& custom : subject_.setting.rules->program.ops)
             if (custom.op == op)
-                arity.least = arity.most = custom.inputs.size();
+                arities =
+                    custom.foreign ? custom.foreign->arities : std::vector(custom.inputs.size(), Input::Arity::one);
+        const auto last_needed = std::find(arities.rbegin(), arities.rend(), Input::Arity::one);
+        const bool is_variadic = !arities.empty() && arities.back() == Input::Arity::repeated;
+        arity.least = std::max<std::size_t>(arity.least, arities.rend() - last_needed);
+        arity.most = std::min(arity.most, is_variadic ? arity.least + 3 : arities.size());
     }
     require(arity.least <= arity.most && arity.most != SIZE_MAX);
     std::vector<Operand> operands(choices_.between(arity.least, arity.most));
@@ -249,9 +257,10 @@ std::vector<std::optional<Plan>> Planner::inputs(std::span<const Goal> nodes, ir
     std::vector<std::optional<Plan>> plans(operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i) {
         const Choices::Place place(choices_, hash_text("plan") + i);
-        const bool may_be_absent = !operands[i].required && i + 1 < operands.size() && form != nullptr &&
-                                   i < form->inputs.size() &&
-                                   form->inputs[i].arity == schema::Parameter::Arity::optional;
+        const bool is_optional =
+            form != nullptr ? i < form->inputs.size() && form->inputs[i].arity == schema::Parameter::Arity::optional
+                            : i < arities.size() && arities[i] == Input::Arity::optional;
+        const bool may_be_absent = !operands[i].required && i + 1 < operands.size() && is_optional;
         if (!may_be_absent || choices_.below(3) != 0)
             plans[i] = plan(std::move(operands[i].goals));
     }

@@ -31,6 +31,8 @@ struct Plan {
     std::vector<Goal> nodes;
     /// The constraints that list dimensions.
     std::vector<Goal> shapes;
+    /// The tuples that name the outputs of its node.
+    std::vector<Goal> outputs;
     std::vector<const Pin*> pins;
     schema::TypeSet types = ~schema::TypeSet{0};
     bool constant = false, scalar = false;

@@ -3,6 +3,7 @@
 #include "graph/float_format.hpp"
 #include "graph/model.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/externs.hpp"
 #include "schema/schema.hpp"
 #include "support/text.hpp"
 
@@ -106,8 +107,9 @@ class Machine {
             run_.undefined |= is_undefined(graph, node, data);
             require_supported(node, data);
             std::vector<Datum> results = node.callee ? call(ir::instantiate(*node.callee, node.attributes), data)
-                                         : widening_ != nullptr ? step_wide(graph, id, data)
-                                                                : ops::evaluate(graph, id, data);
+                                         : ops::meaning_of(node) != nullptr ? call_meaning(graph, id, data)
+                                         : widening_ != nullptr             ? step_wide(graph, id, data)
+                                                                            : ops::evaluate(graph, id, data);
             run_.left_domain =
                 run_.left_domain || (!std::ranges::all_of(results, is_finite) && std::ranges::all_of(data, is_finite));
             data = std::move(results);
@@ -117,6 +119,17 @@ class Machine {
         std::vector<Datum> outputs(graph.outputs().size());
         std::ranges::transform(graph.outputs(), outputs.begin(), read, &ir::Graph::Output::value);
         return outputs;
+    }
+
+    std::vector<Datum> call_meaning(const ir::Graph& graph, ir::NodeId id, std::span<const Datum> inputs) {
+        const ops::Expansion expansion = ops::expand(graph, id);
+        if (const std::optional<std::string> reason = ops::why_incomplete(graph, id, expansion))
+            throw Unsupported(*reason);
+        std::vector<Datum> results = call(expansion.body, inputs);
+        for (std::size_t slot = 0; slot < expansion.results.size(); ++slot)
+            if (!expansion.results[slot])
+                results.emplace(results.begin() + static_cast<std::ptrdiff_t>(slot));
+        return results;
     }
 
     /// A number that uses only the first few bits of its type was hardly rounded to it.

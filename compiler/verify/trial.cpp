@@ -168,7 +168,7 @@ std::optional<ir::Graph> Bench::rewrite(Instance& instance, Trial& trial) {
                                         !graph[attempt.results[0]].facts.constant;
             if (attempt.status == Status::ready || keeps_identity) {
                 after = graph;
-                rewriting::Editor(*after).replace(candidate.roots, attempt.results, site.start);
+                rewriting::Editor(*after).replace(site.roots, attempt.results, site.start);
             }
             graph.roll_back(site.start);
             if (after) {

@@ -11,7 +11,7 @@ except ImportError as error:
         error.add_note("An older libstdc++ is loaded already: import reweave before numpy, onnx and the like.")
     raise
 from ._native import version as __version__
-from ._rewriting import Match, match, optimize, view, why
+from ._rewriting import Match, match, optimize, test, view, why
 from ._session import Kernel, Port, Session, Statistics
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "__version__",
     "match",
     "optimize",
+    "test",
     "view",
     "why",
 ]

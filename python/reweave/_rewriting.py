@@ -6,13 +6,14 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import onnx
 
 from . import _arguments as arguments
 from . import _native
 from ._arguments import ModelSource, Numerics, Parameters, Path, Shapes
+from ._functions import Functions, define
 
 _LARGEST_MESSAGE = 2**31 - 1
 
@@ -41,6 +42,9 @@ def optimize(
     freeze_defaults: bool = False,
     distinct_dims: bool = False,
     param: Parameters | None = None,
+    functions: Functions | None = None,
+    target: Literal["onnxruntime"] | None = None,
+    inline_functions: bool = False,
     check: bool = False,
     inputs: Path | None = None,
     trace: Callable[[str], object] | bool | None = None,
@@ -59,6 +63,7 @@ def optimize(
     if isinstance(trace, bool):
         trace = functools.partial(print, file=sys.stderr) if trace else None
     sets = arguments.compile_rules(rules)
+    define(sets, functions)
     loaded = arguments.load(model)
     summary = _native.optimize(
         loaded,
@@ -72,6 +77,8 @@ def optimize(
         arguments.parameters(param),
         bool(check),
         os.fspath(inputs or ""),
+        target or "",
+        bool(inline_functions),
         trace,
     )
     if report is not None:
@@ -94,9 +101,11 @@ def match(
     after_std: bool = False,
     numerics: Numerics = "rounding",
     param: Parameters | None = None,
+    functions: Functions | None = None,
 ) -> list[Match]:
     """The matches, in graph order, of each rule and parameterless pattern of `rules`, or only of `pattern`."""
     (compiled,) = arguments.compile_rules([rules])
+    define([compiled], functions)
     found = _native.match(
         arguments.load(model), compiled, pattern or "", "", bool(after_std), numerics, arguments.parameters(param)
     )
@@ -115,13 +124,22 @@ def why(
     after_std: bool = False,
     numerics: Numerics = "rounding",
     param: Parameters | None = None,
+    functions: Functions | None = None,
 ) -> dict[str, str]:
     """For each rule and pattern: that it matches at `value`, or what stops it. This is `match --why`."""
     (compiled,) = arguments.compile_rules([rules])
+    define([compiled], functions)
     found = _native.match(
         arguments.load(model), compiled, pattern or "", value, bool(after_std), numerics, arguments.parameters(param)
     )
     return dict(json.loads(found).get("why", {}))
+
+
+def test(rules: Path, *, param: Parameters | None = None, functions: Functions | None = None) -> dict[str, Any]:
+    """Runs the `test`s of a rule file, and gives what `reweave test --json` prints."""
+    (compiled,) = arguments.compile_rules([rules])
+    define([compiled], functions)
+    return dict(json.loads(_native.test(compiled, arguments.parameters(param))))
 
 
 def view(

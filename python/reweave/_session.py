@@ -1,6 +1,6 @@
 """Running a model on NumPy arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _arguments as arguments
 from . import _native
-from ._arguments import ModelSource, Numerics
+from ._arguments import ModelSource, Numerics, Path
 
 _ELEMENT_TYPES = "FLOAT DOUBLE FLOAT16 BFLOAT16 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL"
-_DTYPES: dict[int, np.dtype[Any]] = {
+DTYPES: dict[int, np.dtype[Any]] = {
     code: onnx.helper.tensor_dtype_to_np_dtype(code)
     for code in map(onnx.TensorProto.DataType.Value, _ELEMENT_TYPES.split())
 }
-_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Port:
     shape: tuple[int | None, ...] | None
 
 
-def _port(name: str, code: int, shape: list[int] | None) -> Port:
-    return Port(name, _DTYPES.get(code), None if shape is None else tuple(n if n >= 0 else None for n in shape))
+def port(name: str, code: int, shape: list[int] | None) -> Port:
+    return Port(name, DTYPES.get(code), None if shape is None else tuple(n if n >= 0 else None for n in shape))
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,15 @@ def _dense(dtypes: Mapping[str, np.dtype[Any] | None], name: str, value: ArrayLi
     # Only Python's own lists and numbers take the input's type: an array of another is an error.
     array = np.asarray(value, None if hasattr(value, "dtype") else dtypes.get(name))
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    if dtype not in _CODES:
+    if dtype not in CODES:
         raise _native.Unsupported(f"input {name!r} has the unsupported element type {array.dtype}")
-    return np.require(array, dtype, "CA").view(_DTYPES[_CODES[dtype]])
+    return np.require(array, dtype, "CA").view(DTYPES[CODES[dtype]])
 
 
 class Session:
     """A model, compiled when it is opened, that runs at any size which it leaves open.
 
-    Other Python threads go on while it runs, and several may run it at once.
+    Other Python threads go on while it runs, and several may run it at once. `rules` declare its `extern op`s.
     """
 
     def __init__(
@@ -76,18 +76,20 @@ class Session:
         threads: int = 0,
         fusion: Literal["none", "classic", "full"] = "full",
         numerics: Numerics = "rounding",
+        rules: Path | Iterable[Path] | None = None,
     ) -> None:
         if not 0 <= threads <= 1024:
             raise _native.Error(f"threads is from 1 to 1024, or 0 for one on each core, not {threads}")
         dtypes: dict[str, np.dtype[Any] | None] = {}
-        self._session = _native.open_session(
-            arguments.load(model), threads, fusion, numerics, _DTYPES, partial(_dense, dtypes)
-        )
+        loaded = arguments.load(model)
+        if rules is not None:
+            _native.declare(loaded, arguments.compile_rules(rules))
+        self._session = _native.open_session(loaded, threads, fusion, numerics, DTYPES, partial(_dense, dtypes))
         inputs = self._session.inputs()
-        dtypes |= {name: _DTYPES.get(code) for name, code, _, _ in inputs}
-        self._inputs = [_port(name, code, shape) for name, code, shape, has_default in inputs if not has_default]
-        self._outputs = [_port(name, code, shape) for name, code, shape, _ in self._session.outputs()]
-        self._places = {port.name: place for place, port in enumerate(self._outputs)}
+        dtypes |= {name: DTYPES.get(code) for name, code, _, _ in inputs}
+        self._inputs = [port(name, code, shape) for name, code, shape, has_default in inputs if not has_default]
+        self._outputs = [port(name, code, shape) for name, code, shape, _ in self._session.outputs()]
+        self._places = {output.name: place for place, output in enumerate(self._outputs)}
 
     def get_inputs(self) -> list[Port]:
         """Those that must be fed."""

@@ -19,7 +19,7 @@ template <class Enum, class Spell> Enum by_name(std::string_view name, Enum last
 core::Parameter to_parameter(const ParameterTable& table) {
     const auto lists = static_cast<std::uint32_t>(table.type.find_first_not_of('['));
     const auto spell = [&](core::Type::Base base) { return to_string(core::Type{base, lists}); };
-    return {std::string(table.name), {by_name(table.type, core::Type::Base::table, spell), lists}, table.fallback};
+    return {std::string(table.name), {by_name(table.type, core::Type::Base::last, spell), lists}, table.fallback};
 }
 
 } // namespace
@@ -62,6 +62,7 @@ void Assembler::definition(const DefinitionTable& table) {
     definition.row_width = table.row_width;
     definition.preference = table.preference;
     definition.shared = table.shared;
+    definition.extent = table.extent;
     for (const DefinitionTable::Variable& variable : table.variables)
         definition.variables.push_back(
             {std::string(variable.name), {}, variable.optional, variable.required, variable.hidden});
@@ -79,8 +80,25 @@ void Assembler::rule(const RuleTable& table) {
                                         .level = table.level,
                                         .once = table.once,
                                         .own = table.own,
-                                        .definition = table.definition});
+                                        .definition = table.definition,
+                                        .copies = table.copies,
+                                        .phase = std::string(table.phase)});
     compiled_->code.rules.emplace_back(table.results);
+}
+
+void Assembler::declarations(std::string_view archive) {
+    core::Program data = matching::read_archive(archive, "the generated declarations").program;
+    core::Program& program = compiled_->program;
+    for (std::size_t i = 0; i < data.ops.size(); ++i)
+        program.ops.at(i).foreign = std::move(data.ops[i].foreign);
+    program.externs = std::move(data.externs);
+    program.functions = std::move(data.functions);
+    program.phases = std::move(data.phases);
+    compiled_->code.externs.resize(program.externs.size());
+}
+
+void Assembler::external(std::uint32_t index, Term (*call)(Scope&, std::span<const Term>)) {
+    compiled_->code.externs.at(index) = call;
 }
 
 void Assembler::laws(std::string_view archive) {
@@ -97,6 +115,10 @@ Binding to_binding(const Scope& scope, const Term& term) {
 
 Term to_term(const Scope& scope, Value value) {
     return value ? Term::value(Access::id(scope.site().graph, value).index) : Term();
+}
+
+Term to_term(const Scope& scope, const Tensor& constant) {
+    return constant ? Term::value(scope.site().graph.add_constant(constant).index) : Term();
 }
 
 } // namespace reweave::detail

@@ -1,6 +1,6 @@
 #include "api/access.hpp"
 #include "match/archive.hpp"
-#include "match/site.hpp"
+#include "match/attributes.hpp"
 #include "optimize/optimize.hpp"
 #include "rewrite/find.hpp"
 #include "support/file.hpp"
@@ -67,6 +67,10 @@ void Binding::read(Value& out) const {
     out = Access::handle<Value>(*graph_, ir::ValueId{term_.as_value()});
 }
 
+void Binding::read(Tensor& out) const {
+    out = matching::constant_of(*graph_, term_);
+}
+
 void Binding::read(Dimension& out) const {
     out = detail::to_dimension(term_.as_dim());
 }
@@ -90,6 +94,10 @@ std::vector<Match> find(const Model& model, const RuleSet& rules, std::string_vi
         matches.push_back(to_match(*found.definition, *found.graph, found.roots,
                                    [&](core::Slot slot) { return found.bindings[slot]; }));
     return matches;
+}
+
+void declare(Model& model, const RuleSet& rules, const Options& options) {
+    optimizing::declare_externs(Access::internal(model), Access::compiled(std::vector{rules}), options);
 }
 
 Report rewrite(Model& model, const RuleSet& rules, const Options& options) {

@@ -7,6 +7,7 @@
 #include "io/libonnx.hpp"
 #include "io/opset.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/externs.hpp"
 #include "ops/infer.hpp"
 #include "ops/traits.hpp"
 #include "optimize/shipped.hpp"
@@ -80,6 +81,11 @@ bool expand_functions(ir::Graph& graph, bool library) {
     return round > 0;
 }
 
+/// Whether an `extern op` stays one node, and is not replaced by its meaning.
+bool is_lowered_whole(const ir::Graph& graph, ir::NodeId node) {
+    return has_lowering(graph[node].op) && !graph[node].legacy && !graph[node].op.domain().empty();
+}
+
 /// A batch is usually small, and the side of an image long.
 double typical_size(std::size_t axis, std::size_t rank) {
     return rank > 1 && axis == 0 ? 2 : rank < 4 ? 128 : 256;
@@ -142,10 +148,12 @@ void require_supported(const ir::Graph& graph, ir::NodeId node) {
 
 void normalise(ir::Model& model) {
     model.graph.remove_dead();
-    for (const ir::NodeId node : model.graph.order())
-        if (!model.graph[node].callee && !model.graph[node].legacy && schema::find(model.graph[node].op) == nullptr)
-            require_supported(model.graph, node);
+    for (const ir::NodeId id : model.graph.order())
+        if (const ir::Node& node = model.graph[id];
+            !node.callee && !node.legacy && schema::find(node.op) == nullptr && ops::meaning_of(node) == nullptr)
+            require_supported(model.graph, id);
     expand_functions(model.graph, false);
+    ops::expand_externs(model.graph, is_lowered_whole);
     try {
         io::convert_opset(model, schema::newest_opset());
     } catch (const Error& error) {
@@ -171,9 +179,12 @@ PlannedGraph plan_graph(ir::Model model, std::span<const ir::Facts> inputs, cons
     Symbols symbols(cautious);
     PlannedGraph planned;
     expand_functions(graph, false);
+    ops::expand_externs(graph, is_lowered_whole); // those of a body
     planned.inputs = open_inputs(graph, inputs, symbols);
     Sizing sizing(graph, symbols, planned.controls);
     sizing.run(false);
+    if (ops::expand_externs(graph, is_lowered_whole)) // those whose meanings needed the inputs' ranks
+        sizing.run(false);
     optimizing::apply_standard(model, options.numerics, options.fusion == Fusion::full);
     count_work(graph, planned);
     widen(graph, options.numerics);

@@ -115,15 +115,21 @@ NodeId Graph::add_copy(Node original, std::vector<ValueId> operands, std::option
     node.position = position.value_or(next_position_);
     ascending_ &= node.position >= next_position_;
     next_position_ = std::max(next_position_, node.position + 1);
-    for (std::uint32_t slot = 0; slot < node.outputs.size(); ++slot) {
-        const ValueId output = node.outputs[slot] = add_value(Value::Kind::result, {}, {});
-        Value& value = (*this)[output];
-        value.producer = id;
-        value.slot = slot;
-        value.facts.shape = Shape::unranked(value.facts.identity);
-    }
+    const std::size_t outputs = node.outputs.size();
+    node.outputs.clear();
+    for (std::size_t slot = 0; slot < outputs; ++slot)
+        add_result(id);
     link(id, 0);
     return id;
+}
+
+ValueId Graph::add_result(NodeId node) {
+    std::vector<ValueId>& outputs = (*this)[node].outputs;
+    Value& value = (*this)[outputs.emplace_back(add_value(Value::Kind::result, {}, {}))];
+    value.producer = node;
+    value.slot = static_cast<std::uint32_t>(outputs.size() - 1);
+    value.facts.shape = Shape::unranked(value.facts.identity);
+    return outputs.back();
 }
 
 void Graph::add_output(ValueId value, std::string output_name, Extra declared) {

@@ -25,6 +25,7 @@ struct Node;
 struct Value;
 struct Body;
 struct Function;
+class Meaning;
 using NodeId = Id<Node>;
 /// A default one stands for an optional input that is left out.
 using ValueId = Id<Value>;
@@ -75,6 +76,8 @@ struct Node {
     std::vector<Body> bodies;
     /// The model-local function that this node calls.
     std::shared_ptr<const Function> callee;
+    /// What a user's `extern op` says that it computes; see `ops/externs.hpp`.
+    std::shared_ptr<const Meaning> meaning;
     std::string name;
     Extra extra;
     std::uint32_t capture_count = 0;
@@ -82,6 +85,8 @@ struct Node {
     std::uint32_t position = 0;
     /// Still in the form of the model's opset, since no newest form equals it. No rule matches it.
     bool legacy = false;
+    /// A `copies` rule made it, so it is never merged with an equal node.
+    bool is_copy = false;
     bool removed = false;
 
     [[nodiscard]] std::span<const ValueId> inputs() const { return {operands.data(), operands.size() - capture_count}; }
@@ -148,6 +153,8 @@ class Graph {
                     std::optional<std::uint32_t> position = {});
     /// A copy of a node, which may be of another graph, on `operands` (inputs, then captures).
     NodeId add_copy(Node original, std::vector<ValueId> operands, std::optional<std::uint32_t> position = {});
+    /// One more output for a node, without facts.
+    ValueId add_result(NodeId node);
     void add_output(ValueId value, std::string name, Extra declared = {});
     /// Appends a capture to a node; each of its bodies must get one too.
     void capture(NodeId node, ValueId value);

@@ -116,7 +116,7 @@ class FunctionReader {
             rest.set_doc_string(proto.doc_string());
         *rest.mutable_metadata_props() = proto.metadata_props();
         copy_remarks(proto.attribute_proto(), *rest.mutable_attribute_proto());
-        function.source = to_extra(rest);
+        function.source = std::make_shared<const std::string>(rest.SerializeAsString()); // set even if empty
         return std::make_shared<const ir::Function>(std::move(function));
     }
 

@@ -118,6 +118,15 @@ void lift_again(ir::Graph& graph, std::int64_t opset) {
     }
 }
 
+void inline_calls(ir::Graph& graph) {
+    for (ir::NodeId id{0}; id.index < graph.node_limit(); ++id.index) { // loading bounds how many nodes this makes
+        for (ir::Body& body : graph[id].bodies)
+            inline_calls(body.graph);
+        if (!graph[id].removed && graph[id].callee)
+            inline_call(graph, id);
+    }
+}
+
 /// The IR version of the ONNX release that brought `opset`.
 std::int64_t ir_version_for(std::int64_t opset) {
     constexpr std::array<std::int64_t, 10> first_opsets{9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
@@ -162,7 +171,9 @@ void replace_legacy(ir::Graph& graph, std::int64_t from, std::int64_t to) {
             replace_legacy(body.graph, from, to);
         if (!is_stranded(graph[id], from, to))
             continue;
-        lift(graph, id, from); // more may be known by now
+        lift(graph, id, from);                     // more may be known by now
+        if (graph[id].op.is("LayerNormalization")) // ONNX took ONNX Runtime's as it was
+            graph[id].legacy = false;
         if (graph[id].legacy)
             spell_legacy(graph, id, from, to);
     }
@@ -230,6 +241,13 @@ std::int64_t usual_opset(std::int64_t ir_version) {
 void convert_graph(ir::Graph& graph, std::int64_t from, std::int64_t to) {
     replace_legacy(graph, from, to);
     require_expressible(graph, from, to);
+}
+
+void inline_functions(ir::Model& model) {
+    inline_calls(model.graph);
+    model.functions.clear();
+    lift_again(model.graph, model.opset());
+    ops::infer(model.graph);
 }
 
 void convert_opset(ir::Model& model, std::int64_t opset, const std::function<void(ir::Model&)>& spell) {

@@ -16,6 +16,9 @@ std::optional<std::int64_t> opset_needed(const ir::Graph& graph, ir::NodeId node
 /// An opset that every runtime for this IR version has, for a model that imports none.
 std::int64_t usual_opset(std::int64_t ir_version);
 
+/// Replaces every call of a local function by its nodes, which are lifted now that their facts are known.
+void inline_functions(ir::Model& model);
+
 /// Moves the model to `opset`, spelling each legacy node with several newer ones where it must. `spell` may then
 /// replace what the opset lacks. Throws `Error` and names every node that is left which it cannot express.
 void convert_opset(ir::Model& model, std::int64_t opset, const std::function<void(ir::Model&)>& spell = {});

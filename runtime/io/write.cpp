@@ -7,6 +7,7 @@
 #include "io/names.hpp"
 #include "io/opset.hpp"
 #include "io/references.hpp"
+#include "ops/externs.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -333,18 +334,22 @@ class GraphWriter {
     void write_results(const ir::Node& node, NodeProto& proto) {
         const schema::Schema* form =
             node.callee ? nullptr : schema::find(node.op, node.legacy ? shared_.opset : INT64_MAX);
+        const ir::Meaning* meaning = ops::meaning_of(node);
+        const std::size_t required = meaning != nullptr         ? meaning->least_outputs(node)
+                                     : node.outputs.size() == 1 ? 1
+                                                                : 0;
         for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
             const ir::Value& value = graph_[node.outputs[slot]];
             const schema::Parameter* parameter = form != nullptr ? parameter_at(form->outputs, slot) : nullptr;
             const bool is_optional =
-                parameter != nullptr ? parameter->arity == schema::Parameter::Arity::optional : node.outputs.size() > 1;
+                parameter != nullptr ? parameter->arity == schema::Parameter::Arity::optional : slot >= required;
             const bool left_out = is_optional && value.name.empty() && !value.is_used();
             proto.add_output(left_out ? "" : name(node.outputs[slot]));
             if (!left_out && !value.is_output())
                 write_inner_type(value, proto.output(static_cast<int>(slot)), is_opaque(node));
         }
         // The number of a BatchNormalization's outputs tells its mode.
-        while (form != nullptr && proto.output_size() > 1 && proto.output().rbegin()->empty() &&
+        while ((form != nullptr || meaning != nullptr) && proto.output_size() > 1 && proto.output().rbegin()->empty() &&
                !node.op.is("BatchNormalization"))
             proto.mutable_output()->RemoveLast();
     }

@@ -1,11 +1,13 @@
 // Recursion here follows the nesting of the source, which the compiler bounds.
 #include "laws/library.hpp"
 
+#include "match/attributes.hpp"
 #include "ops/traits.hpp"
 #include "rewrite/settings.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace reweave::laws {
 namespace {
@@ -131,6 +133,11 @@ class Survey {
             for (const core::Step& step : definition.steps)
                 visit(step.expression);
         }
+        for (std::size_t next = 0; next < bodies_.size(); ++next) { // NOLINT(modernize-loop-convert): it grows
+            for (const core::Step& step : bodies_[next]->steps)
+                visit(step.expression);
+            visit(bodies_[next]->results[0]);
+        }
     }
 
   private:
@@ -142,6 +149,8 @@ class Survey {
     void visit(const Pattern& pattern) {
         if (pattern.kind == Pattern::Kind::node && pattern.output != 0 && pattern.output != Pattern::any_output)
             refuse("a node with several outputs");
+        if (pattern.kind == Pattern::Kind::negation || pattern.kind == Pattern::Kind::outputs)
+            refuse(pattern.kind == Pattern::Kind::negation ? "'!' in a pattern" : "a whole node");
         if (pattern.kind == Pattern::Kind::call)
             add_once(reached_, pattern.definition);
         for (const ir::Op op : pattern.ops.ops)
@@ -159,6 +168,12 @@ class Survey {
                 refuse(cat(builtin.fn == Fn::sealed ? "'dominates' or " : "", quote(builtin.spelling)));
             library_.reads_context |= builtin.in_laws == core::InLaws::contextual;
         }
+        if (const core::Program& program = law_.setting->rules->program;
+            expression.kind == Expression::Kind::function && called_.insert(expression.index).second)
+            bodies_.push_back(&program.functions[expression.index].body);
+        else if (expression.literal.is(core::Term::Kind::op) &&
+                 matching::find_foreign(program, expression.literal.as_op()) != nullptr)
+            refuse("an 'extern op'");
         // A table is keyed by the names of values.
         library_.reads_context |= expression.kind == Expression::Kind::parameter;
         for (const Expression& operand : expression.operands)
@@ -168,6 +183,8 @@ class Survey {
     const Law& law_;
     Library& library_;
     std::vector<std::uint32_t> reached_;
+    std::set<std::uint32_t> called_;
+    std::vector<const core::Routine*> bodies_;
 };
 
 Law make_law(const core::Rule& rule, const matching::Setting& setting) {

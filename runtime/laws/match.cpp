@@ -192,6 +192,8 @@ class Matcher {
                 match(input.pattern, at, frame, is_root, next);
             break;
         case Kind::call: match_call(pattern, at, frame, next); break;
+        case Kind::negation:
+        case Kind::outputs:          // no law that has these is searched
         case Kind::regrouped: break; // the grouping as written stands beside it, and a chain fits that
         }
         --depth_;

@@ -1,6 +1,7 @@
 #include "laws/regions.hpp"
 
 #include "laws/egraph.hpp"
+#include "ops/externs.hpp"
 #include "ops/traits.hpp"
 #include "support/hash.hpp"
 
@@ -33,8 +34,8 @@ bool is_extreme(const Tensor& tensor, bool is_term) {
 
 bool is_touchable(const ir::Graph& graph, NodeId id, const Library& library) {
     const ir::Node& node = graph[id];
-    if (!library.touched.contains(node.op) || node.legacy || !node.bodies.empty() || node.outputs.size() != 1 ||
-        !ops::is_pure(graph, id))
+    if (!library.touched.contains(node.op) || node.legacy || node.is_copy || ops::meaning_of(node) != nullptr ||
+        !node.bodies.empty() || node.outputs.size() != 1 || !ops::is_pure(graph, id))
         return false;
     const auto is_known = [&](ValueId value) {
         return !value || (graph[value].facts.kind == ir::Facts::Kind::tensor && is_plain(graph[value].facts.dtype));

@@ -14,7 +14,7 @@ namespace reweave::matching {
 namespace {
 
 constexpr std::string_view magic{"\x89RWA\r\n\x1A\n"};
-constexpr std::uint64_t format_version = 1;
+constexpr std::uint64_t format_version = 2;
 constexpr std::size_t header_size = 28;
 constexpr int max_depth = 3000;
 
@@ -41,13 +41,19 @@ std::uint64_t get_fixed(std::string_view bytes) {
 class Archive {
   public:
     Archive() = default;
-    explicit Archive(std::string_view input) : reading_(true), input_(input) {}
+    Archive(std::string_view input, std::uint64_t version) : reading_(true), version_(version), input_(input) {}
 
     template <class... Fields> void operator()(Fields&... fields) { (transfer(fields), ...); }
     [[nodiscard]] const std::string& output() const { return output_; }
     [[nodiscard]] bool at_end() const { return input_.empty(); }
 
   private:
+    /// Fields that came with version 2. In an older file they keep their defaults.
+    template <class... Fields> void since_2(Fields&... fields) {
+        if (version_ >= 2)
+            (*this)(fields...);
+    }
+
     std::uint64_t number(std::uint64_t value) {
         if (!reading_) {
             std::uint64_t rest = value;
@@ -168,11 +174,22 @@ class Archive {
     void transfer(core::Variable& x) { (*this)(x.name, x.type, x.optional, x.required, x.hidden); }
     void transfer(core::Step& x) { (*this)(x.slot, x.expression, x.text); }
     void transfer(core::Parameter& x) { (*this)(x.name, x.type, x.fallback); }
-    void transfer(core::CustomOp& x) { (*this)(x.op, x.inputs, x.attributes, x.body, x.slot_count, x.like); }
+    void transfer(core::CustomOp& x) {
+        (*this)(x.op, x.inputs, x.attributes, x.body, x.slot_count, x.like);
+        since_2(x.foreign);
+    }
+    void transfer(core::Routine& x) { (*this)(x.variables, x.steps, x.results); }
+    void transfer(core::Function& x) { (*this)(x.name, x.doc, x.arguments, x.result, x.body); }
+    void transfer(core::Foreign& x) { (*this)(x.name, x.doc, x.arities, x.least_outputs, x.types_only, x.meaning); }
+    void transfer(core::Phase& x) { (*this)(x.name, x.doc, x.before_standard, x.largest_first); }
+    void transfer(core::Test& x) { (*this)(x.given, x.expected, x.level); }
     void transfer(core::Extern& x) { (*this)(x.name, x.doc, x.arguments, x.result); }
     void transfer(core::Example::TypedInput& x) { (*this)(x.name, x.dtype, x.dims, x.constant); }
     void transfer(core::Example& x) { (*this)(x.rule, x.location, x.inputs, x.slot_count, x.results); }
-    void transfer(core::Program& x) { (*this)(x.definitions, x.rules, x.parameters, x.ops, x.externs, x.examples); }
+    void transfer(core::Program& x) {
+        (*this)(x.definitions, x.rules, x.parameters, x.ops, x.externs, x.examples);
+        since_2(x.functions, x.phases, x.tests);
+    }
     void transfer(Item& x) { (*this)(x.kind, x.first, x.count, x.ops, x.output, x.open); }
     void transfer(ItemOperand& x) { (*this)(x.item, x.arity); }
     void transfer(Automaton& x) { (*this)(x.items, x.operands, x.op_sets); }
@@ -206,13 +223,16 @@ class Archive {
     void transfer(core::Definition& x) {
         (*this)(x.name, x.doc, x.variables, x.parameter_count, x.row_width, x.roots, x.steps, x.preference, x.reported,
                 x.shared);
+        since_2(x.extent);
     }
 
     void transfer(core::Rule& x) {
         (*this)(x.name, x.doc, x.source, x.location, x.level, x.once, x.law, x.own, x.definition, x.results);
+        since_2(x.copies, x.phase);
     }
 
     bool reading_ = false;
+    std::uint64_t version_ = format_version;
     int depth_ = 0;
     std::string_view input_;
     std::string output_;
@@ -231,6 +251,8 @@ std::string write_archive(const Compiled& rules) {
         shorten(rule.location);
     for (core::Example& example : program.examples)
         shorten(example.location);
+    for (core::Test& test : program.tests)
+        shorten(test.given.location);
     Archive archive;
     archive(program, automaton);
     std::string out(magic);
@@ -260,7 +282,7 @@ Compiled read_archive(std::string_view bytes, std::string_view origin) {
         if (checksum(payload) != get_fixed(bytes.substr(20, 8)))
             fail("its checksum is wrong");
         Compiled rules;
-        Archive archive(payload);
+        Archive archive(payload, get_fixed(bytes.substr(8, 4)));
         archive(rules.program, rules.automaton);
         if (!archive.at_end())
             fail("it goes on after the rules");

@@ -129,6 +129,11 @@ const core::CustomOp* find_custom(const core::Program& program, ir::Op op) {
     return at == program.ops.end() ? nullptr : &*at;
 }
 
+const core::CustomOp* find_foreign(const core::Program& program, ir::Op op) {
+    const core::CustomOp* custom = find_custom(program, op);
+    return custom != nullptr && custom->foreign ? custom : nullptr;
+}
+
 bool is_numbered(ir::Op op, ir::Op stem) {
     const std::string& name = op.name();
     const std::size_t digits = stem.name().size() + 1;
@@ -147,6 +152,8 @@ ir::Op declared_op(const core::Program& program, const ir::Node& node) {
 
 Term read_attribute(const ir::Graph& graph, const core::Program& program, ir::NodeId id, std::string_view name) {
     const ir::Node& node = graph[id];
+    if (const auto body = std::ranges::find(node.bodies, name, &ir::Body::attribute); body != node.bodies.end())
+        return Term::graph(id.index, static_cast<std::uint32_t>(body - node.bodies.begin()));
     const core::Parameter* custom = declared(program, declared_op(program, node), name);
     const std::optional<ir::Attribute> attribute = ops::effective_attribute(graph, id, name);
     if (!attribute)
@@ -259,6 +266,13 @@ std::optional<bool> provably_equal(const Term& a, const Term& b) {
             answer.reset();
     }
     return answer;
+}
+
+const Tensor& constant_of(const ir::Graph& graph, const Term& term) {
+    const ir::Value& value = graph[ir::ValueId{term.as_value()}];
+    if (!value.facts.constant)
+        fail<Refusal>(quote(value.name), " is not a constant");
+    return value.facts.constant;
 }
 
 Term element_term(const Tensor& tensor, std::size_t index) {

@@ -7,6 +7,8 @@ namespace reweave::matching {
 
 /// The `op` declaration of an operator; null if the program has none.
 const core::CustomOp* find_custom(const core::Program& program, ir::Op op);
+/// The same, if it is an `extern op`.
+const core::CustomOp* find_foreign(const core::Program& program, ir::Op op);
 /// The operator that rules know the node by: `Silu` for a call of the function `Silu_2`.
 ir::Op declared_op(const core::Program& program, const ir::Node& node);
 /// Whether `op` is `stem` with the number that a second or later function gets.
@@ -31,6 +33,8 @@ void write_attribute(const Site& site, ir::Op op, std::string_view name, const T
 
 /// The language's `==`; nothing if it depends on a symbolic dimension or on data.
 std::optional<bool> provably_equal(const Term& a, const Term& b);
+/// Refuses a value that is no constant.
+const Tensor& constant_of(const ir::Graph& graph, const Term& term);
 /// One element of a constant of a plain type.
 Term element_term(const Tensor& tensor, std::size_t index);
 /// A number or a list of numbers as a constant. Refuses what `type` would change by more than rounding.

@@ -214,6 +214,35 @@ Term apply_to_list(Fn fn, std::span<const Term> x) {
     }
 }
 
+/// With no separator, into characters.
+List split(std::string_view text, std::string_view separator) {
+    List parts;
+    while (!text.empty() || !separator.empty()) {
+        const std::size_t end = separator.empty() ? std::max<std::size_t>(utf8_length(text), 1) : text.find(separator);
+        parts.push_back(Term::string(std::string(text.substr(0, end))));
+        list_size(static_cast<double>(parts.size()));
+        if (end == std::string_view::npos)
+            break;
+        text.remove_prefix(end + separator.size());
+    }
+    return parts;
+}
+
+Term joined(const List& parts, const std::string& separator) {
+    list_size(static_cast<double>(parts.size()) * static_cast<double>(separator.size()));
+    return Term::string(join(parts, separator, [](const Term& part) { return part.as_string(); }));
+}
+
+/// A string is a list of its characters.
+Term apply_to_sequence(Fn fn, std::span<const Term> x) {
+    if (!x[0].is(Kind::string))
+        return apply_to_list(fn, x);
+    List operands(x.begin(), x.end());
+    operands[0] = Term::list(split(x[0].as_string(), ""));
+    const Term result = apply_to_list(fn, operands);
+    return fn == Fn::slice ? joined(result.as_list(), "") : result;
+}
+
 } // namespace
 
 Term apply_to_data(Fn fn, std::span<const Term> x) {
@@ -232,7 +261,14 @@ Term apply_to_data(Fn fn, std::span<const Term> x) {
     case Fn::remainder: return arithmetic(fn, x[0], x[1]);
     case Fn::negate: return arithmetic(Fn::subtract, zero, x[0]);
     case Fn::logical_not: return Term::boolean(!x[0].as_bool());
-    case Fn::contains: return Term::boolean(contains(x[1], x[0]));
+    case Fn::contains:
+        return Term::boolean(x[1].is(Kind::string) ? x[1].as_string().find(x[0].as_string()) != std::string::npos
+                                                   : contains(x[1], x[0]));
+    case Fn::index:
+    case Fn::slice:
+    case Fn::len: return apply_to_sequence(fn, x);
+    case Fn::split: return Term::list(split(x[0].as_string(), x[1].as_string()));
+    case Fn::join: return joined(x[0].as_list(), x[1].as_string());
     case Fn::concat: return concatenate(x);
     case Fn::range: return range(x.size() == 1 ? 0 : x[0].as_int(), x.back().as_int());
     case Fn::repeat: return Term::list(List(list_size(static_cast<double>(x[1].as_int())), x[0]));

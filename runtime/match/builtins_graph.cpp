@@ -4,6 +4,7 @@
 #include "match/refusal.hpp"
 #include "match/replacement.hpp"
 #include "ops/infer.hpp"
+#include "support/hash.hpp"
 
 #include <algorithm>
 #include <array>
@@ -145,33 +146,81 @@ bool sealed(Site& site, ValueId root, ValueId top) {
 }
 
 Term use_count(const Site& site, const ir::Value& value) {
+    if (site.is_new(value.producer)) // as inside a copied body
+        return Term::integer(std::ssize(value.uses));
     // The attempt's own uses are the last in the list.
     const auto last_old =
         std::find_if(value.uses.rbegin(), value.uses.rend(), [&](ir::Use use) { return !site.is_new(use.node); });
     return Term::integer(value.uses.rend() - last_old + value.output_count);
 }
 
+/// In graph order, each once.
+Term first_outputs(const ir::Graph& graph, std::vector<ir::NodeId> nodes) {
+    std::ranges::sort(nodes, {}, [&](ir::NodeId id) { return std::pair(graph[id].position, id); });
+    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+    Term::List items;
+    for (const ir::NodeId id : nodes)
+        if (!graph[id].outputs.empty())
+            items.push_back(Term::value(graph[id].outputs[0].index));
+    return Term::list(std::move(items));
+}
+
+Term users(Site& site, const ir::Value& value) {
+    site.has_looked_down = true;
+    site.work().spend(std::ssize(value.uses));
+    std::vector<ir::NodeId> readers;
+    for (const ir::Use use : value.uses)
+        if (!site.is_new(use.node) || site.is_new(value.producer))
+            readers.push_back(use.node);
+    return first_outputs(site.graph, std::move(readers));
+}
+
+Term matched_nodes(Site& site, ValueId value) {
+    const std::vector<ir::NodeId> matched = site.matched();
+    site.work().spend(std::ssize(matched));
+    const bool is_region =
+        site.extent == core::Extent::region && std::ranges::binary_search(matched, site.graph[value].producer);
+    return first_outputs(site.graph, is_region ? matched : cone(site.graph, {&value, 1}, matched));
+}
+
+/// A value of which only the type is known. An absent dimension may be anything.
+Term typed(Site& site, DType type, const Term::List& sizes) {
+    const ValueId value = site.graph[site.graph.add_node(body_input(), {})].outputs[0];
+    std::vector<ir::Dim> dims;
+    for (const Term& size : sizes) {
+        dims.push_back(size.is(Kind::absent) ? ir::Dim::unknown(mix(site.graph.identity(value), dims.size()))
+                                             : size.as_dim());
+        if (dims.back().is_known() && dims.back().value() < 0)
+            fail<Refusal>("a dimension cannot be ", size);
+    }
+    site.graph[value].facts.dtype = type;
+    site.graph[value].facts.shape = std::move(dims);
+    return Term::value(value.index);
+}
+
 const std::string& key_of(const Site& site, const Term& key) {
+    if (key.is(Kind::value) && site.setting.in_function)
+        fail<Misplaced>("a table does not know the values inside a function");
     return key.is(Kind::value) ? site.value(key).name : key.as_string();
 }
 
-Term entry(const Term& table, std::string_view key) {
+Term entry(Site& site, const Term& table, std::string_view key) {
     const Term* found = table.find(key);
     if (found == nullptr)
         fail<Refusal>("the table has no entry ", quote(key));
-    return *found;
+    return found->is(Kind::stored) ? Term::value(site.graph.add_constant(found->as_stored()).index) : *found;
 }
 
-Term bound(const Site& site, const Term& term, Fn fn) {
+Term bound(Site& site, const Term& term, Fn fn) {
     if (term.is(Kind::table))
-        return entry(term, fn == Fn::lowest ? "min" : "max");
+        return entry(site, term, fn == Fn::lowest ? "min" : "max");
     const ops::Range range = ops::value_range(site.graph, id_of(term));
     return Term::real(fn == Fn::lowest ? range.min : range.max);
 }
 
-Term output_list(const Site& site, const Term& term) {
+Term output_list(Site& site, const Term& term, std::int64_t wanted = -1) {
     Term::List items;
-    for (const ValueId output : outputs_of(site, term))
+    for (const ValueId output : outputs_of(site, term, wanted < 0 ? 0 : static_cast<std::size_t>(wanted) + 1))
         items.push_back(Term::value(output.index));
     return Term::list(std::move(items));
 }
@@ -213,14 +262,14 @@ Term apply_builtin(Site& site, Fn fn, std::span<const Term> x) {
     case Fn::multiply:
     case Fn::divide:
     case Fn::negate: return arithmetic(site, fn, x);
-    case Fn::index: return x[0].is(Kind::table) ? entry(x[0], key_of(site, x[1])) : apply_to_data(fn, x);
+    case Fn::index: return x[0].is(Kind::table) ? entry(site, x[0], key_of(site, x[1])) : apply_to_data(fn, x);
     case Fn::has: return Term::boolean(x[0].find(key_of(site, x[1])) != nullptr);
-    case Fn::output: return apply_to_data(Fn::index, Term::List{output_list(site, x[0]), x[1]});
+    case Fn::output: return apply_to_data(Fn::index, Term::List{output_list(site, x[0], x[1].as_int()), x[1]});
     case Fn::outputs: return output_list(site, x[0]);
     case Fn::rebuild: return rebuild(site, id_of(x[0]), id_of(x[1]), id_of(x[2]));
     case Fn::field:
         if (x[0].is(Kind::table))
-            return entry(x[0], x[1].as_string());
+            return entry(site, x[0], x[1].as_string());
         return attribute_field(site, node_of(site, x[0]), x[1].as_string());
     case Fn::dtype: return Term::dtype(known_dtype(site.value(x[0])));
     case Fn::rank: return Term::integer(static_cast<std::int64_t>(ranked_shape(site.value(x[0])).rank()));
@@ -241,7 +290,12 @@ Term apply_builtin(Site& site, Fn fn, std::span<const Term> x) {
     case Fn::is_const: return Term::boolean(x[0].is(Kind::value) && site.value(x[0]).facts.constant);
     case Fn::constant: return Term::value(site.graph.add_constant(term_tensor(x[1], x[0].as_dtype())).index);
     case Fn::opset: return Term::integer(site.setting.opset);
-    case Fn::outline: return outline(site, ir::Op(x[1].as_string(), x[0].as_string()));
+    case Fn::outline:
+        return outline(site, ir::Op(x[1].as_string(), x[0].as_string()), x.size() > 2 && x[2].as_string() == "inside");
+    case Fn::users: return users(site, site.value(x[0]));
+    case Fn::nodes: return x[0].is(Kind::graph) ? body_nodes(site, x[0]) : matched_nodes(site, id_of(x[0]));
+    case Fn::inline_body: return inline_body(site, x[0], x[1].as_list());
+    case Fn::typed: return typed(site, x[0].as_dtype(), x[1].as_list());
     default: return apply_to_data(fn, x);
     }
 }

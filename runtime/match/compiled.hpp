@@ -37,6 +37,10 @@ struct Code {
     std::vector<std::function<std::vector<detail::Part>(Scope&)>> rules;
     /// For each `op`: its body.
     std::vector<Term (*)(Scope&)> ops;
+    /// For each `extern fn`: what the host program has given for it.
+    std::vector<std::function<Term(Scope&, std::span<const Term>)>> externs;
+
+    [[nodiscard]] bool defines(std::size_t external) const { return external < externs.size() && externs[external]; }
 };
 
 struct Compiled {

@@ -45,7 +45,8 @@ bool OpSet::contains(ir::Op op) const {
 }
 
 std::string to_string(Type type) {
-    constexpr std::array names{"unknown", "bool", "int", "float", "string", "dtype", "tensor", "op", "table"};
+    constexpr std::array names{"unknown", "bool", "int",   "float", "string", "dtype",
+                               "tensor",  "op",   "table", "const", "graph"};
     return std::string(type.lists, '[') + names.at(static_cast<std::size_t>(type.base)) + std::string(type.lists, ']');
 }
 

@@ -15,6 +15,7 @@
 
 namespace reweave::core {
 
+using detail::Extent;
 using detail::Fn;
 using detail::Term;
 
@@ -83,6 +84,10 @@ struct Pattern {
         /// six `inputs`: in any order if `commutative`. Matches nothing below the numerics `level`, so it
         /// stands in an `either` beside the grouping as written.
         regrouped,
+        /// The one of `inputs`, which has no variables, does not match.
+        negation,
+        /// `inputs` match the outputs of the node that makes the value.
+        outputs,
     };
     /// `output` for the class `Any`.
     static constexpr std::uint32_t any_output = 0xFFFFFFFF;
@@ -170,6 +175,8 @@ struct Expression {
         /// (or a literal absent), its inputs, and last one value for each of `names`. `..c` copies
         /// the attributes of `c` that are not named, and its inputs past those given.
         node,
+        /// `index` is into `Program::functions`.
+        function,
     };
 
     Kind kind = Kind::literal;
@@ -187,7 +194,21 @@ struct Expression {
 
 /// The static types, as far as generated C++ and `--param` need them.
 struct Type {
-    enum class Base : std::uint8_t { unknown, boolean, integer, real, string, dtype, tensor, op, table };
+    /// A `constant` is a tensor that a function gets or gives as data.
+    enum class Base : std::uint8_t {
+        unknown,
+        boolean,
+        integer,
+        real,
+        string,
+        dtype,
+        tensor,
+        op,
+        table,
+        constant,
+        graph,
+        last = graph
+    };
     Base base = Base::unknown;
     /// How many levels of list are around it.
     std::uint32_t lists = 0;
@@ -235,6 +256,8 @@ struct Definition {
     /// The variables that several roots, or the members of a group, have in common. Set when the
     /// automaton is built.
     std::vector<Slot> shared;
+    /// Unless it is `values`, there is one root.
+    Extent extent = Extent::values;
 };
 
 struct Rule {
@@ -250,8 +273,19 @@ struct Rule {
     /// Declared by the file itself, not by one that it imports.
     bool own = true;
     std::uint32_t definition = 0;
-    /// One for each root.
+    /// One for each root, or for each output of a whole node; or one whose outputs are handed out.
     std::vector<Expression> results;
+    /// It may repeat work, and its nodes are not merged again.
+    bool copies = false;
+    /// Empty outside any.
+    std::string phase;
+};
+
+/// Rules that run by themselves, to a fixed point of their own.
+struct Phase {
+    std::string name, doc;
+    bool before_standard = false;
+    bool largest_first = false;
 };
 
 /// A parameter of the rule file, an attribute of an `op`, or an argument of an `extern fn`.
@@ -260,6 +294,38 @@ struct Parameter {
     Type type;
     /// Absent if it has no default.
     Term fallback;
+};
+
+/// The body of a `fn`, or the meaning of an `extern op`.
+struct Routine {
+    /// The name of each slot: the arguments, then those of `let` and comprehensions.
+    std::vector<std::string> variables;
+    std::vector<Step> steps;
+    std::vector<Expression> results;
+};
+
+struct Function {
+    std::string name, doc;
+    std::vector<Parameter> arguments;
+    Type result;
+    Routine body;
+};
+
+/// Stands for the standard domain in an `extern op` whose name ONNX has taken since. Such a declaration
+/// speaks only of nodes in an opset that lacks ONNX's operator.
+constexpr std::string_view early_domain = "ai.onnx.early";
+
+/// What an `extern op` has beyond an `op`.
+struct Foreign {
+    /// What rules call it.
+    std::string name, doc;
+    /// One for each input. Only the last may be `repeated`, and then its slot holds a list.
+    std::vector<Input::Arity> arities;
+    std::uint32_t least_outputs = 1;
+    /// The results stand only for their types and shapes.
+    bool types_only = false;
+    /// Its arguments are the inputs, then the attributes. An absent result is an output with no stated meaning.
+    Routine meaning;
 };
 
 struct CustomOp {
@@ -271,6 +337,10 @@ struct CustomOp {
     std::uint32_t slot_count = 0;
     /// With no body: the input whose type and shape the result has.
     std::uint32_t like = 0;
+    /// Set for an `extern op`, which has none of the three above.
+    std::optional<Foreign> foreign;
+
+    [[nodiscard]] const std::string& name() const { return foreign ? foreign->name : op.name(); }
 };
 
 struct Extern {
@@ -296,6 +366,15 @@ struct Example {
     std::vector<Expression> results;
 };
 
+/// A graph, and what the file's rules must make of it.
+struct Test {
+    /// Its `rule` is the test's name.
+    Example given;
+    /// Over the same slots.
+    std::vector<Expression> expected;
+    Numerics level = Numerics::lossy;
+};
+
 /// A rule file with all that it imports.
 struct Program {
     std::vector<Definition> definitions;
@@ -305,6 +384,26 @@ struct Program {
     std::vector<CustomOp> ops;
     std::vector<Extern> externs;
     std::vector<Example> examples;
+    std::vector<Function> functions;
+    /// As declared.
+    std::vector<Phase> phases;
+    /// Those of the file itself.
+    std::vector<Test> tests;
 };
+
+/// Calls `visit` for the expression and each of its parts. `E` is `Expression`, const or not.
+template <class E, class Visit> void for_each_part(E& expression, const Visit& visit) {
+    visit(expression);
+    for (E& operand : expression.operands)
+        for_each_part(operand, visit);
+}
+
+/// The same for all the steps and results of a `Routine`.
+template <class R, class Visit> void for_each_part_of(R& routine, const Visit& visit) {
+    for (auto& step : routine.steps)
+        for_each_part(step.expression, visit);
+    for (auto& result : routine.results)
+        for_each_part(result, visit);
+}
 
 } // namespace reweave::core

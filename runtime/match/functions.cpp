@@ -7,10 +7,10 @@
 #include "match/interpreter.hpp"
 #include "match/refusal.hpp"
 #include "match/replacement.hpp"
+#include "support/hash.hpp"
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 namespace reweave::matching {
 namespace {
@@ -59,42 +59,95 @@ void add_undefined(const ir::Graph& graph, std::map<std::uint32_t, ir::Op>& ops)
     }
 }
 
-const std::vector<ir::Op>& undefined_ops(const Setting& setting) {
-    if (!setting.undefined_ops) {
-        std::map<std::uint32_t, ir::Op> ops;
-        if (setting.model != nullptr) {
-            add_undefined(setting.model->graph, ops);
-            for (const auto& function : setting.model->functions)
-                add_undefined(function->body, ops);
-        }
-        setting.undefined_ops.emplace();
-        for (const auto& entry : ops)
-            setting.undefined_ops->push_back(entry.second);
+/// Equal for bodies that `same_body` takes as one.
+std::uint64_t body_hash(const ir::Graph& body) {
+    std::uint64_t hash = body.inputs().size();
+    for (const NodeId id : body.order()) {
+        hash = mix(hash, mix(body[id].op.hash(), body[id].attributes.hash()));
+        for (const ValueId operand : body[id].operands)
+            if (operand && body[operand].facts.constant)
+                hash = mix(hash, ir::sample_hash(body[operand].facts.constant));
     }
-    return *setting.undefined_ops;
+    return hash;
 }
 
-std::shared_ptr<const ir::Function> share(const Setting& setting, ir::Function function) {
-    auto& known = *setting.functions;
-    // One that only this list holds was made for a rewrite that did not happen.
-    std::erase_if(known, [](const auto& other) { return other.use_count() == 1; });
-    const ir::Op wanted = function.op;
-    std::set<std::uint32_t> taken;
-    for (const auto& other : known) {
-        const bool is_variant = is_numbered(other->op, wanted) && !find_custom(setting.rules->program, other->op);
-        if ((other->op == wanted || is_variant) && other->defaults == function.defaults &&
-            same_body(other->body, function.body))
-            return other;
-        taken.insert(other->op.index());
+} // namespace
+
+/// Finds an equal function, or a free name, in constant time: a large model may get thousands of them.
+class FunctionIndex {
+  public:
+    explicit FunctionIndex(const ir::Model* model) {
+        if (model == nullptr)
+            return;
+        add_undefined(model->graph, undefined_);
+        for (const auto& function : model->functions)
+            add_undefined(function->body, undefined_);
     }
-    // A function of that name would become the meaning of nodes that the model has already.
-    for (const ir::Op op : undefined_ops(setting))
-        taken.insert(op.index());
-    // `Silu_2` may be an `op` of its own.
-    const auto is_declared = [&] { return function.op != wanted && find_custom(setting.rules->program, function.op); };
-    for (int number = 2; taken.contains(function.op.index()) || is_declared(); ++number)
-        function.op = ir::Op(cat(wanted.name(), '_', number), wanted.domain());
-    return known.emplace_back(std::make_shared<const ir::Function>(std::move(function)));
+
+    std::shared_ptr<const ir::Function> share(const Setting& setting, ir::Function function) {
+        auto& known = *setting.functions;
+        // One that only this list holds was made for a rewrite that did not happen.
+        while (!known.empty() && known.back().use_count() == 1)
+            known.pop_back();
+        catch_up(known);
+        const core::Program& program = setting.rules->program;
+        const ir::Op wanted = function.op;
+        for (auto [at, end] = by_body_.equal_range(body_hash(function.body)); at != end;) {
+            const std::shared_ptr<const ir::Function> other = at->second.lock();
+            at = other ? std::next(at) : by_body_.erase(at);
+            if (other &&
+                (other->op == wanted || (is_numbered(other->op, wanted) && !find_custom(program, other->op))) &&
+                other->defaults == function.defaults && same_body(other->body, function.body))
+                return other;
+        }
+        if (is_taken(wanted))
+            function.op = free_name(program, wanted);
+        return known.emplace_back(std::make_shared<const ir::Function>(std::move(function)));
+    }
+
+  private:
+    /// Other rule sets append to the same list.
+    void catch_up(std::span<const std::shared_ptr<const ir::Function>> known) {
+        std::size_t first = known.size();
+        while (first > 0 && listed_[known[first - 1].get()].expired())
+            --first;
+        for (const auto& function : known.subspan(first)) {
+            listed_[function.get()] = by_name_[function->op.index()] = function;
+            by_body_.emplace(body_hash(function->body), function);
+        }
+    }
+
+    /// A function with the name of an operator that the model uses would become the meaning of those nodes.
+    bool is_taken(ir::Op op) { return undefined_.contains(op.index()) || !by_name_[op.index()].expired(); }
+
+    ir::Op free_name(const core::Program& program, ir::Op stem) {
+        const auto numbered = [&](int number) { return ir::Op(cat(stem.name(), '_', number), stem.domain()); };
+        int& number = numbers_.try_emplace(stem.index(), 2).first->second;
+        while (number > 2 && !is_taken(numbered(number - 1)))
+            --number;
+        // `Silu_2` may be an `op` of its own.
+        while (is_taken(numbered(number)) || find_custom(program, numbered(number)) != nullptr)
+            ++number;
+        return numbered(number);
+    }
+
+    using Known = std::weak_ptr<const ir::Function>;
+    std::map<std::uint32_t, ir::Op> undefined_;
+    std::map<const ir::Function*, Known> listed_;
+    std::map<std::uint32_t, Known> by_name_;
+    std::multimap<std::uint64_t, Known> by_body_;
+    std::map<std::uint32_t, int> numbers_;
+};
+
+namespace {
+
+std::shared_ptr<const ir::Function> share(const Setting& setting, ir::Function function) {
+    // The function that is being rewritten may be the very one that an earlier run of this rule made.
+    if (setting.in_function)
+        fail<Misplaced>("a rule makes no function inside another");
+    if (!setting.function_index)
+        setting.function_index = std::make_shared<FunctionIndex>(setting.model);
+    return setting.function_index->share(setting, std::move(function));
 }
 
 ValueId add_parameter(ir::Graph& body, std::string name, ir::Facts facts) {
@@ -111,15 +164,19 @@ bool stays_inside(const Tensor& constant) {
 
 } // namespace
 
-Term outline(Site& site, ir::Op op) {
+Term outline(Site& site, ir::Op op, bool with_weights) {
     const ir::Graph& graph = site.graph;
     ir::Function function{.op = op, .body = ir::Graph(op.hash())};
     std::vector<ValueId> arguments;
-    std::map<ValueId, ValueId> inner{{{}, {}}};
+    std::map<ValueId, ValueId> inner;
     const auto inner_value = [&](ValueId value) {
         const auto [at, fresh] = inner.try_emplace(value);
-        if (fresh && stays_inside(graph[value].facts.constant)) {
-            at->second = function.body.add_constant(graph[value].facts.constant);
+        if (!value)
+            return value;
+        if (const Tensor& constant = graph[value].facts.constant; fresh && stays_inside(constant)) {
+            at->second = function.body.add_constant(constant);
+        } else if (fresh && with_weights && constant) {
+            at->second = function.body.add_constant(constant, graph[value].name);
         } else if (fresh) {
             at->second = add_parameter(function.body, cat("input_", arguments.size()), graph[value].facts);
             arguments.push_back(value);
@@ -165,6 +222,8 @@ std::shared_ptr<const ir::Function> define_function(Site& site, const core::Cust
     if (inside.nesting > max_nesting)
         fail<Refusal>("its ops call each other more than ", max_nesting, " deep");
     inside.shared_work = &site.work();
+    inside.calls = site.calls;
+    inside.levels = site.levels;
     Scope scope(inside, custom.slot_count);
     Slot slot = 0;
     for (; slot < inputs.size(); ++slot)

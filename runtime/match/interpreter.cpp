@@ -37,14 +37,17 @@ Rows match_constraint(Matcher& m, const Pattern& pattern, ValueIndex value) {
     return rows;
 }
 
+std::vector<detail::InputPattern> input_patterns(const Pattern& pattern) {
+    std::vector<detail::InputPattern> inputs;
+    inputs.reserve(pattern.inputs.size());
+    for (const core::Input& input : pattern.inputs)
+        inputs.push_back({part(input), static_cast<detail::Arity>(input.arity), input.collects, input.count});
+    return inputs;
+}
+
 Rows match_inputs(Matcher& m, const Pattern& pattern, ValueIndex value) {
-    if (!has_plain_inputs(pattern)) {
-        std::vector<detail::InputPattern> inputs;
-        inputs.reserve(pattern.inputs.size());
-        for (const core::Input& input : pattern.inputs)
-            inputs.push_back({part(input), static_cast<detail::Arity>(input.arity), input.collects, input.count});
-        return m.inputs(value, inputs, pattern.open_inputs);
-    }
+    if (!has_plain_inputs(pattern))
+        return m.inputs(value, input_patterns(pattern), pattern.open_inputs);
     Rows rows = Matcher::always();
     for (std::size_t i = 0; i < pattern.inputs.size(); ++i)
         rows = m.both(rows, part(pattern.inputs[i]), m.input(value, i));
@@ -106,6 +109,20 @@ Term evaluate_node(const Expression& expression, Scope& scope) {
     return scope.node(node);
 }
 
+Term evaluate_call(const Expression& expression, Scope& scope) {
+    Term::List arguments;
+    arguments.reserve(expression.operands.size());
+    for (const Expression& operand : expression.operands)
+        arguments.push_back(evaluate(operand, scope));
+    if (expression.kind == Expression::Kind::function)
+        return scope.call(expression.index, std::move(arguments));
+    const Compiled& rules = *scope.site().setting.rules;
+    if (!rules.code.defines(expression.index))
+        fail("the extern fn ", quote(rules.program.externs[expression.index].name),
+             " exists only in a C++ program that links these rules, or in Python's 'functions'");
+    return rules.code.externs[expression.index](scope, arguments);
+}
+
 } // namespace
 
 bool has_plain_inputs(const Pattern& pattern) {
@@ -125,6 +142,8 @@ Rows match_pattern(Matcher& m, const Pattern& pattern, ValueIndex value) {
     case Pattern::Kind::node: return match_node(m, pattern, value);
     case Pattern::Kind::call: return match_call(m, pattern, value);
     case Pattern::Kind::regrouped: return match_regrouped(m, pattern, value);
+    case Pattern::Kind::negation: return m.unless(part(pattern.inputs[0]), pattern.inputs[0].pattern.item, value);
+    case Pattern::Kind::outputs: return m.outputs(value, input_patterns(pattern));
     case Pattern::Kind::both:
         rows = Matcher::always();
         for (const core::Input& input : pattern.inputs)
@@ -158,8 +177,7 @@ Term evaluate(const Expression& expression, Scope& scope) {
         return scope.comprehension(evaluate(operands[0], scope), expression.slots, later(1), later(2));
     case Expression::Kind::node: return evaluate_node(expression, scope);
     case Expression::Kind::external:
-        fail("the extern fn ", quote(scope.site().setting.rules->program.externs[expression.index].name),
-             " exists only in a C++ program that links these rules; see 'reweave compile --emit cpp'");
+    case Expression::Kind::function: return evaluate_call(expression, scope);
     case Expression::Kind::builtin: break;
     }
     Few<Term, 3> terms(operands.size());

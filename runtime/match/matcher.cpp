@@ -271,8 +271,9 @@ Rows Matcher::node(ValueIndex value) {
 Rows Matcher::plain_node(ValueIndex value, std::span<const std::string_view> named) {
     const ir::Graph& graph = search_->graph;
     const ir::NodeId id = graph[ValueId{value}].producer;
-    if (!graph[id].bodies.empty())
-        return nullptr;
+    for (const ir::Body& body : graph[id].bodies)
+        if (std::ranges::count(named, body.attribute) == 0)
+            return nullptr;
     Rows rows = always();
     for (const auto& entry : graph[id].attributes) {
         const Fit fit = matching::fit_unnamed(graph, search_->setting.rules->program, id, entry.name, named);
@@ -323,6 +324,25 @@ Rows Matcher::either(Rows a, Rows b) {
 
 Rows Matcher::inputs(ValueIndex value, std::span<const InputPattern> patterns, bool open) {
     return InputFit(*this, search_->store, search_->graph.producer({value})->inputs()).run(patterns, open);
+}
+
+Rows Matcher::outputs(ValueIndex value, std::span<const InputPattern> patterns) {
+    const ir::Node* node = search_->graph.producer({value});
+    if (node == nullptr)
+        return nullptr;
+    std::vector<ValueId> outputs = node->outputs;
+    const bool takes_all = !patterns.empty() && patterns.back().arity == Arity::repeated;
+    for (std::size_t slot = 0; slot < outputs.size(); ++slot) {
+        const bool is_needed = slot < patterns.size() ? patterns[slot].arity != Arity::optional : takes_all;
+        if (!is_needed && !search_->graph[outputs[slot]].is_used())
+            outputs[slot] = {};
+    }
+    return InputFit(*this, search_->store, outputs).run(patterns, false);
+}
+
+Rows Matcher::unless(Subpattern pattern, std::uint32_t item, ValueIndex value) {
+    search_->refresh_labels({value}, item);
+    return match(pattern, value) == nullptr ? always() : nullptr;
 }
 
 Rows Matcher::regrouped(ValueIndex value, std::string_view op, bool commutative, Numerics level,

@@ -11,4 +11,10 @@ class Refusal : public Error {
     using Error::Error;
 };
 
+/// The rule is not meant for the place at all, so it does not count as held back.
+class Misplaced : public Refusal {
+  public:
+    using Refusal::Refusal;
+};
+
 } // namespace reweave::matching

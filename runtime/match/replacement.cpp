@@ -3,6 +3,7 @@
 #include "match/attributes.hpp"
 #include "match/builtins.hpp"
 #include "match/refusal.hpp"
+#include "match/routines.hpp"
 #include "ops/constants.hpp"
 #include "ops/infer.hpp"
 #include "ops/traits.hpp"
@@ -21,6 +22,8 @@ using Kind = Term::Kind;
 
 /// A replacement may pad a weight from 3 channels to 16; it may not spell out a broadcast.
 constexpr std::size_t max_growth = 16;
+/// A meaning folds shapes and scales, and no more.
+constexpr std::size_t max_folded_in_meaning = 1024;
 
 bool is_whole(const Term& term) {
     return term.is(Kind::list) ? std::ranges::all_of(term.as_list(), is_whole) : !term.is(Kind::real);
@@ -112,8 +115,13 @@ void copy_rest(const Site& site, NodeId source, ir::Node& node, Term::List& inpu
     if (!original.bodies.empty())
         fail<Refusal>("a rule cannot copy the bodies of ", original.op);
     const schema::Schema* definition = schema::find(node.op);
+    const core::CustomOp* foreign = find_foreign(site.setting.rules->program, node.op);
+    const auto is_known = [&](const std::string& name) {
+        return foreign != nullptr ? std::ranges::count(foreign->attributes, name, &core::Parameter::name) > 0
+                                  : definition == nullptr || definition->attribute(name) != nullptr;
+    };
     for (const auto& [name, value] : copied_attributes(site, source))
-        if (original.op == node.op || definition == nullptr || definition->attribute(name) != nullptr ||
+        if (original.op == node.op || is_known(name) ||
             !has_default(site.graph, site.setting.rules->program, source, name))
             node.attributes.set(name, value);
     for (std::size_t i = inputs.size(); i < original.inputs().size(); ++i)
@@ -144,6 +152,8 @@ void pay_for(Work& work, const ir::Node& node) {
 
 /// The constants that a node of constants evaluates to; none if it is better left as it is.
 std::vector<Tensor> fold(Site& site, NodeId id) {
+    if (site.is_meaning && ops::constant_bytes(site.graph, id) > max_folded_in_meaning)
+        return {};
     std::size_t old_bytes = 0;
     for (const ValueId operand : site.graph[id].operands)
         if (operand && operand.index < site.start.values)
@@ -191,6 +201,61 @@ void copy_facts(ir::Graph& graph, ValueId from, ValueId to) {
     facts.shape = source.shape;
 }
 
+/// Adds the node where the root is, and pays for it.
+NodeId place(Site& site, ir::Node node, std::vector<ValueId> operands) {
+    std::optional<std::uint32_t> position;
+    if (const ir::Node* root = site.roots.empty() ? nullptr : site.graph.producer(site.roots[0]))
+        position = root->position;
+    const NodeId id = site.graph.add_copy(std::move(node), std::move(operands), position);
+    pay_for(site.work(), site.graph[id]);
+    return id;
+}
+
+void infer_new(ir::Graph& graph, NodeId id) {
+    try {
+        ops::infer(graph, id);
+    } catch (const TypeError& error) {
+        fail<Refusal>("the new ", graph[id].op, " is ill-typed: ", error.what());
+    }
+}
+
+/// The node's outputs, or the constants that they evaluate to.
+std::vector<ValueId> settle(Site& site, NodeId id) {
+    ir::Graph& graph = site.graph;
+    std::vector<ValueId> outputs = graph[id].outputs;
+    const auto is_computed = [&](ValueId operand) { return operand && !graph[operand].facts.constant; };
+    if (std::ranges::any_of(graph[id].operands, is_computed))
+        return outputs;
+    const std::vector<Tensor> tensors = fold(site, id);
+    if (tensors.empty())
+        return outputs;
+    graph.remove(id);
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+        outputs[i] = graph.add_constant(tensors[i]);
+    if (outputs.size() > 1)
+        site.evaluated.push_back(outputs);
+    return outputs;
+}
+
+/// It gets every output. Saving leaves out the optional ones that nothing reads.
+Term make_foreign(Site& site, const core::CustomOp& custom, ir::Node node, std::vector<ValueId> operands) {
+    if (custom.op.domain() == core::early_domain)
+        fail<Refusal>("ONNX has an operator ", custom.op.name(), " of its own, so no rule can make ", custom.name());
+    const auto is_namesake = [&](const auto& function) { return function->op == custom.op && function->source; };
+    if (!site.is_meaning && site.setting.model != nullptr &&
+        std::ranges::any_of(site.setting.model->functions, is_namesake))
+        fail<Refusal>("the model has a function named ", custom.op, ", which would become the new node's meaning");
+    node.callee = nullptr;
+    node.meaning = meaning_of(site.setting);
+    node.outputs.resize(std::max<std::size_t>(custom.foreign->meaning.results.size(), custom.foreign->least_outputs));
+    const NodeId id = place(site, std::move(node), std::move(operands));
+    const ops::Expansion expansion = expand_new(site, custom, id);
+    if (!expansion)
+        fail<Refusal>("the new ", custom.name(), " has no meaning: ", expansion.refusal);
+    ops::take_facts(site.graph, id, expansion);
+    return Term::value((site.is_meaning ? site.graph[id].outputs : settle(site, id))[0].index);
+}
+
 Term make_custom(Site& site, const core::CustomOp& custom, ir::Node node, const std::vector<ValueId>& operands) {
     if (operands.size() != custom.inputs.size() || std::ranges::count(operands, ValueId{}) > 0)
         fail<Refusal>(custom.op, " takes ", custom.inputs.size(), " inputs");
@@ -223,33 +288,12 @@ Term::List flatten(const std::vector<detail::Part>& parts) {
 }
 
 std::vector<ValueId> add_node(Site& site, ir::Node node, std::vector<ValueId> operands) {
-    ir::Graph& graph = site.graph;
     if (node.callee)
         node.op = node.callee->op;
     check_attributes(node);
-    std::optional<std::uint32_t> position;
-    if (const ir::Node* root = site.roots.empty() ? nullptr : graph.producer(site.roots[0]))
-        position = root->position;
-    const NodeId id = graph.add_copy(std::move(node), std::move(operands), position);
-    pay_for(site.work(), graph[id]);
-    try {
-        ops::infer(graph, id);
-    } catch (const TypeError& error) {
-        fail<Refusal>("the new ", graph[id].op, " is ill-typed: ", error.what());
-    }
-    std::vector<ValueId> outputs = graph[id].outputs;
-    const auto is_computed = [&](ValueId operand) { return operand && !graph[operand].facts.constant; };
-    if (std::ranges::any_of(graph[id].operands, is_computed))
-        return outputs;
-    const std::vector<Tensor> tensors = fold(site, id);
-    if (tensors.empty())
-        return outputs;
-    graph.remove(id);
-    for (std::size_t i = 0; i < outputs.size(); ++i)
-        outputs[i] = graph.add_constant(tensors[i]);
-    if (outputs.size() > 1)
-        site.evaluated.push_back(outputs);
-    return outputs;
+    const NodeId id = place(site, std::move(node), std::move(operands));
+    infer_new(site.graph, id);
+    return settle(site, id);
 }
 
 Term make_node(Site& site, const detail::NewNode& spec) {
@@ -275,7 +319,8 @@ Term make_node(Site& site, const detail::NewNode& spec) {
     if (is_like)
         node.callee = site.graph[like].callee;
     if (const core::CustomOp* custom = find_custom(site.setting.rules->program, node.op))
-        return make_custom(site, *custom, std::move(node), operands);
+        return custom->foreign ? make_foreign(site, *custom, std::move(node), std::move(operands))
+                               : make_custom(site, *custom, std::move(node), operands);
     node.outputs.resize(output_count(site, node, operands));
     if (is_like && !node.op.is("Split"))
         node.outputs.resize(site.graph[like].outputs.size());
@@ -290,6 +335,18 @@ std::vector<ValueId> outputs_of(const Site& site, const Term& term) {
         if (outputs[0] == value)
             return outputs;
     return {value};
+}
+
+std::vector<ValueId> outputs_of(Site& site, const Term& term, std::size_t count) {
+    const NodeId id = site.value(term).producer;
+    const schema::Schema* form = site.is_new(id) && !site.graph[id].callee ? schema::find(site.graph[id].op) : nullptr;
+    if (form != nullptr && count > site.graph[id].outputs.size() && count <= form->outputs.size() &&
+        form->outputs.back().arity == schema::Parameter::Arity::optional) {
+        while (site.graph[id].outputs.size() < count)
+            site.graph.add_result(id);
+        infer_new(site.graph, id);
+    }
+    return outputs_of(site, term);
 }
 
 std::vector<NodeId> cone(const ir::Graph& graph, std::span<const ValueId> values, std::span<const NodeId> subset) {

@@ -13,11 +13,20 @@ Term make_node(Site& site, const detail::NewNode& node);
 std::vector<ir::ValueId> add_node(Site& site, ir::Node node, std::vector<ir::ValueId> operands);
 /// What `#` and `...` choose from.
 std::vector<ir::ValueId> outputs_of(const Site& site, const Term& term);
+/// The same, after giving a new node at least `count` outputs, where its operator has them as optional ones.
+std::vector<ir::ValueId> outputs_of(Site& site, const Term& term, std::size_t count);
 /// `out[from := to]`.
 Term rebuild(Site& site, ir::ValueId out, ir::ValueId from, ir::ValueId to);
 
-/// A call of a new function that holds the matched nodes.
-Term outline(Site& site, ir::Op op);
+/// `inline(body, inputs...)`: the results of a copy.
+Term inline_body(Site& site, const Term& body, const Term::List& inputs);
+/// `nodes(body)`: the first outputs of a copy's nodes, whose inputs are made by nodes of `body_input()`.
+Term body_nodes(Site& site, const Term& body);
+/// No replacement may keep such a node.
+ir::Op body_input();
+
+/// A call of a new function that holds the matched nodes, and if `with_weights` all the constants that they read.
+Term outline(Site& site, ir::Op op, bool with_weights);
 /// The function for one use of an `op` that has a body.
 std::shared_ptr<const ir::Function> define_function(Site& site, const core::CustomOp& custom, const ir::Node& call,
                                                     std::span<const ir::ValueId> inputs);

@@ -1,6 +1,7 @@
 #include "match/builtins.hpp"
 #include "match/refusal.hpp"
 #include "match/replacement.hpp"
+#include "match/routines.hpp"
 
 namespace reweave::detail {
 namespace {
@@ -38,9 +39,16 @@ Term Scope::apply(Fn fn, std::span<const Term> operands) {
     for (const Term& operand : read_whole(fn, operands))
         reads += operand.weight();
     site_->work().spend(fn == Fn::zip ? 2 * Work::item * reads : reads);
+    if ((fn == Fn::index || fn == Fn::slice || fn == Fn::len) &&
+        operands[0].is(Term::Kind::string)) // characters differ in length
+        site_->work().spend(Work::item * operands[0].weight());
     if (fn == Fn::index)
         return matching::apply_builtin(*site_, fn, operands);
     return paid(site_->work(), matching::apply_builtin(*site_, fn, operands));
+}
+
+Term Scope::call(std::uint32_t function, Term::List arguments) {
+    return matching::call_function(*site_, site_->setting.rules->program.functions[function], std::move(arguments));
 }
 
 Term Scope::node(const NewNode& node) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 namespace reweave::matching {
 namespace {
@@ -87,6 +88,7 @@ detail::Subpattern Search::root_pattern(std::uint32_t definition, std::size_t ro
 Site Search::site(const Candidate& candidate) {
     Site site{graph, setting, graph.checkpoint(), candidate.roots, &store, candidate.row.trail};
     site.shared_work = &store.work;
+    site.extent = candidate.extent;
     return site;
 }
 
@@ -278,12 +280,102 @@ std::optional<Candidate> Search::gather_group(std::uint32_t definition, const Ca
     return Candidate{group, roots};
 }
 
+void Search::refresh_labels(ValueId value, std::uint32_t item) {
+    if (!has_changed_ || (is_sweeping && !looks_ahead_))
+        return;
+    constexpr std::size_t most_nodes = 256;
+    int fuel = 400;
+    std::vector<ir::NodeId> nodes;
+    std::vector<ValueId> values{value};
+    for (std::uint32_t level = reach(setting.rules->automaton, item, fuel); level > 0 && !values.empty(); --level) {
+        for (const ValueId next : std::exchange(values, {})) {
+            if (const ir::NodeId node = next ? graph[next].producer : ir::NodeId{}) {
+                nodes.push_back(node);
+                values.insert(values.end(), graph[node].operands.begin(), graph[node].operands.end());
+            }
+        }
+        if (nodes.size() > most_nodes) {
+            has_changed_ = false;
+            return labels.label_all();
+        }
+    }
+    std::for_each(nodes.rbegin(), nodes.rend(), [&](ir::NodeId node) { labels.label(node); });
+}
+
+const Regions& Search::regions(std::uint32_t definition) {
+    const auto known = regions_.find(definition);
+    return known != regions_.end() ? known->second : cut_regions(definition, {});
+}
+
+const Regions& Search::cut_regions(std::uint32_t definition, const std::vector<bool>& is_barred) {
+    labels.label_all();
+    has_changed_ = false;
+    std::vector<bool> is_member(graph.node_limit());
+    for (ir::NodeId id{0}; id.index < is_member.size(); ++id.index) {
+        if (graph[id].removed || graph[id].outputs.empty() || (id.index < is_barred.size() && is_barred[id.index]))
+            continue;
+        const ValueId value = graph[id].outputs[0];
+        is_member[id.index] = !within_limit(definition, [&] { return find_candidates(definition, value); }).empty();
+        if (is_exhausted()) // a region that lacks a node might be wrong for the rule
+            fail("cannot tell whether ", quote(graph[value].name), " belongs to a region of ",
+                 quote(definition_at(definition).name), ": ", Work::excuse);
+        trim();
+    }
+    return regions_[definition] = partition(graph, is_member);
+}
+
+std::span<const Candidate> Search::region_at(std::uint32_t definition, ValueId root) {
+    const Regions& cut = regions_.at(definition);
+    const ir::NodeId last = graph[root].producer;
+    const std::uint32_t index = last.index < cut.of.size() ? cut.of[last.index] : Regions::none;
+    if (index == Regions::none || cut.all[index].back() != last || graph[root].slot != 0)
+        return {};
+    const auto is_outside = [&](ir::Use use) {
+        return use.node.index >= cut.of.size() || cut.of[use.node.index] != index;
+    };
+    std::vector<ValueId> results;
+    const Trail* trail = nullptr;
+    for (const ir::NodeId id : cut.all[index]) {
+        if (graph[id].removed)
+            return {};
+        trail = &(store.allocate<Trail>(1)[0] = {.node = id, .left = trail});
+        for (const ValueId output : graph[id].outputs)
+            if (graph[output].is_output() || std::ranges::any_of(graph[output].uses, is_outside))
+                results.push_back(output);
+    }
+    if (results.empty())
+        return {};
+    const std::span<ValueId> roots = store.allocate<ValueId>(results.size());
+    std::ranges::copy(results, roots.begin());
+    Row row{{}, trail};
+    for (Slot slot = 0; slot < definition_at(definition).row_width; ++slot) // only the region itself has names
+        row = store.with(row, slot, RowStore::cell(root));
+    const std::span<Candidate> found = store.allocate<Candidate>(1);
+    found[0] = {row, roots, core::Extent::region};
+    return found;
+}
+
+std::span<const ValueId> Search::whole_node(ValueId first) {
+    std::vector<ValueId> outputs = graph.producer(first)->outputs;
+    std::erase_if(outputs, [&](ValueId output) { return output != first && !graph[output].is_used(); });
+    const std::span<ValueId> roots = store.allocate<ValueId>(outputs.size());
+    std::ranges::copy(outputs, roots.begin());
+    return roots;
+}
+
 std::span<const Candidate> Search::candidates(std::uint32_t definition, ValueId root) {
+    if (definition_at(definition).extent != core::Extent::region)
+        return within_limit(definition, [&] { return find_candidates(definition, root); });
+    regions(definition);
+    return within_limit(definition, [&] { return region_at(definition, root); });
+}
+
+template <class Find> std::span<const Candidate> Search::within_limit(std::uint32_t definition, Find find) {
     store.work = Work(graph.node_count(), setting.overruns[definition]);
     if (is_exhausted())
         return {};
     try {
-        return find_candidates(definition, root);
+        return find();
     } catch (const OutOfWork&) {
         deferred_.clear();
         interrupted_ = false;
@@ -294,14 +386,16 @@ std::span<const Candidate> Search::candidates(std::uint32_t definition, ValueId 
 
 std::span<const Candidate> Search::find_candidates(std::uint32_t definition, ValueId root) {
     const core::Definition& source = definition_at(definition);
+    looks_ahead_ = source.roots.size() > 1 || source.roots[0].arity == core::Input::Arity::repeated;
     const std::span<const Row> rows = store.all(solve(root_pattern(definition, 0), root));
-    if (rows.empty())
+    const bool is_whole = source.extent == core::Extent::node;
+    if (rows.empty() || (is_whole && graph[root].slot != 0))
         return {};
     const std::span<ValueId> first = store.allocate<ValueId>(1);
     first[0] = root;
     std::span<Candidate> found = store.allocate<Candidate>(rows.size());
     for (std::size_t i = 0; i < rows.size(); ++i)
-        found[i] = {rows[i], first};
+        found[i] = {rows[i], is_whole ? whole_node(root) : first, source.extent};
 
     const bool is_group = source.roots[0].arity == core::Input::Arity::repeated;
     if (is_group || source.roots.size() > 1) {

@@ -7,6 +7,8 @@
 
 namespace reweave::matching {
 
+class FunctionIndex;
+
 /// What stays the same while one rule set works on one model.
 struct Setting {
     const Compiled* rules = nullptr;
@@ -20,8 +22,12 @@ struct Setting {
     const ir::Model* model = nullptr;
     /// The rules say how the engine computes, so a light node that has other readers does not hold them back.
     bool may_grow = false;
-    /// The operators that the model uses without defining them; filled when a function first needs a name.
-    mutable std::optional<std::vector<ir::Op>> undefined_ops = {};
+    /// The graph is the body of a model-local function.
+    bool in_function = false;
+    /// Over `functions`; made when a function first needs a name.
+    mutable std::shared_ptr<FunctionIndex> function_index = {};
+    /// Of the program's `extern op`s; made when a node first needs it.
+    mutable std::shared_ptr<const ir::Meaning> meaning = {};
     /// By definition: at how many values it has run out of work.
     mutable std::vector<int> overruns = {};
 };
@@ -42,6 +48,15 @@ struct Site {
     /// That of the search, or of the site whose `op` this is the body of; without one, `own_work` counts.
     Work* shared_work = nullptr;
     Work own_work = {};
+    /// How many calls of `fn`s and meanings this is inside, and how deep their bodies nest together.
+    std::size_t calls = 0, levels = 0;
+    core::Extent extent = core::Extent::values;
+    /// A `copies` rule is at work.
+    bool may_copy = false;
+    /// `users` has been called, so the replacement may read what lies below a root.
+    bool has_looked_down = false;
+    /// This builds a meaning, where arithmetic on weights stays as nodes: inference must be quick.
+    bool is_meaning = false;
 
     Work& work() { return shared_work != nullptr ? *shared_work : own_work; }
     /// Where the pattern has another spelling for an attribute of a matched node.

@@ -1,9 +1,11 @@
+#include "graph/attributes.hpp"
 #include "graph/dim.hpp"
 #include "graph/op.hpp"
 #include "match/refusal.hpp"
 #include "support/hash.hpp"
 
 #include <reweave/detail/term.hpp>
+#include <reweave/tensor.hpp>
 
 #include <algorithm>
 #include <array>
@@ -16,9 +18,9 @@ namespace {
 using Kind = Term::Kind;
 
 const char* kind_name(Kind kind) {
-    constexpr std::array names{"an absent input", "a bool",   "an integer", "a symbolic dimension",
-                               "a float",         "a string", "a dtype",    "a list",
-                               "a table",         "a tensor", "an operator"};
+    constexpr std::array names{
+        "an absent input", "a bool",  "an integer", "a symbolic dimension", "a float",         "a string", "a dtype",
+        "a list",          "a table", "a tensor",   "an operator",          "a stored tensor", "a graph"};
     return names.at(static_cast<std::size_t>(kind));
 }
 
@@ -82,6 +84,10 @@ Term Term::op(const ir::Op& value) {
     return {Kind::op, 0, std::make_shared<const ir::Op>(value)};
 }
 
+Term Term::stored(const Tensor& value) {
+    return {Kind::stored, 0, std::make_shared<const Tensor>(value)};
+}
+
 void Term::expect(Kind kind) const {
     if (kind_ != kind)
         fail<matching::Refusal>("it needs ", kind_name(kind), " but has ", kind_name(kind_));
@@ -133,6 +139,16 @@ const ir::Op& Term::as_op() const {
     return payload<ir::Op>();
 }
 
+const Tensor& Term::as_stored() const {
+    expect(Kind::stored);
+    return payload<Tensor>();
+}
+
+std::pair<std::uint32_t, std::uint32_t> Term::as_graph() const {
+    expect(Kind::graph);
+    return {static_cast<std::uint32_t>(bits_), static_cast<std::uint32_t>(bits_ >> 32)};
+}
+
 const Term* Term::find(std::string_view name) const {
     expect(Kind::table);
     const List& entries = payload<List>();
@@ -147,6 +163,10 @@ int compare(const Term& a, const Term& b) {
     case Kind::symbolic: return a.as_dim() == b.as_dim() ? 0 : a.hash() < b.hash() ? -1 : 1;
     case Kind::string: return three_way(a.as_string(), b.as_string());
     case Kind::op: return three_way(a.hash(), b.hash());
+    case Kind::stored:
+        return a.as_stored() == b.as_stored()                                    ? 0
+               : ir::sample_hash(a.as_stored()) < ir::sample_hash(b.as_stored()) ? -1
+                                                                                 : 1;
     case Kind::list:
     case Kind::table: {
         const auto& x = a.payload<Term::List>();
@@ -192,6 +212,8 @@ std::string to_string(const Term& term) {
     case Kind::table: return "table";
     case Kind::value: return cat('%', term.as_value());
     case Kind::op: return term.as_op().name();
+    case Kind::stored: return "tensor";
+    case Kind::graph: return "graph";
     }
     return {};
 }

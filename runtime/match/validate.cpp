@@ -14,6 +14,8 @@ using core::Fn;
 using core::Pattern;
 using core::Slot;
 
+constexpr std::uint32_t max_slots = 1'000'000;
+
 void require(bool condition) {
     if (!condition)
         fail("an index or a count in it is out of range");
@@ -40,7 +42,12 @@ struct Validator {
         case Expression::Kind::list: break;
         case Expression::Kind::variable: require(e.index < slots); break;
         case Expression::Kind::parameter: require(e.index < program.parameters.size()); break;
-        case Expression::Kind::external: require(e.index < program.externs.size()); break;
+        case Expression::Kind::external:
+            require(e.index < program.externs.size() && count == program.externs[e.index].arguments.size());
+            break;
+        case Expression::Kind::function:
+            require(e.index < program.functions.size() && count == program.functions[e.index].arguments.size());
+            break;
         case Expression::Kind::builtin: require(count >= least_operands(e.fn)); break;
         case Expression::Kind::conditional: require(count == 3); break;
         case Expression::Kind::otherwise: require(count == 2); break;
@@ -70,7 +77,8 @@ struct Validator {
         const auto fits = [&](Slot slot) { return slot < width || slot == core::no_slot; };
         const Pattern& p = in.pattern;
         require(in.arity <= core::Input::Arity::repeated && below(in.collects, width) && fits(in.count));
-        require(p.kind <= Pattern::Kind::regrouped && p.item < automaton.items.size());
+        require(p.kind <= Pattern::Kind::outputs && p.item < automaton.items.size());
+        require(p.kind != Pattern::Kind::negation || p.inputs.size() == 1);
         require(p.kind != Pattern::Kind::variable || p.slot < width);
         require(p.kind != Pattern::Kind::node || implies_node(automaton.items[p.item]));
         require(p.kind != Pattern::Kind::regrouped ||
@@ -87,15 +95,35 @@ struct Validator {
 
     void definition(const core::Definition& d) const {
         require(!d.roots.empty() && d.parameter_count <= d.row_width && d.row_width <= d.variables.size());
+        require(d.extent == core::Extent::values || (d.extent <= core::Extent::region && d.roots.size() == 1));
+        require(d.extent != core::Extent::node || d.roots[0].pattern.kind == Pattern::Kind::both);
         require(below(d.preference, d.row_width) && below(d.shared, d.row_width));
         for (const core::Variable& variable : d.variables)
-            require(variable.type.base <= core::Type::Base::table && variable.type.lists < 1000);
+            require(variable.type.base <= core::Type::Base::last && variable.type.lists < 1000);
         for (const core::Input& root : d.roots)
             input(root, d.row_width);
-        for (const core::Step& step : d.steps) {
-            require(step.slot == core::no_slot || step.slot < d.variables.size());
-            expression(step.expression, d.variables.size());
+        steps(d.steps, d.variables.size());
+    }
+
+    void steps(std::span<const core::Step> all, std::size_t slots) const {
+        for (const core::Step& step : all) {
+            require(step.slot == core::no_slot || step.slot < slots);
+            expression(step.expression, slots);
         }
+    }
+
+    void routine(const core::Routine& r, std::size_t arguments) const {
+        require(arguments <= r.variables.size() && !r.results.empty());
+        steps(r.steps, r.variables.size());
+        for (const Expression& result : r.results)
+            expression(result, r.variables.size());
+    }
+
+    void example(const core::Example& e, std::span<const Expression> expected) const {
+        require(e.inputs.size() <= e.slot_count && e.slot_count < max_slots);
+        for (const auto& results : {std::span(e.results), expected})
+            for (const Expression& result : results)
+                expression(result, e.slot_count);
     }
 
     void tables() const {
@@ -113,7 +141,6 @@ struct Validator {
 } // namespace
 
 void validate(const Compiled& rules) {
-    constexpr std::uint32_t max_slots = 1'000'000;
     const core::Program& program = rules.program;
     const Validator check{program, rules.automaton};
     check.tables();
@@ -125,15 +152,24 @@ void validate(const Compiled& rules) {
             check.expression(result, program.definitions[rule.definition].variables.size());
     }
     for (const core::CustomOp& op : program.ops) {
+        if (op.foreign) {
+            require(op.foreign->arities.size() == op.inputs.size() && !op.body);
+            require(op.foreign->least_outputs >= 1 && op.foreign->least_outputs < max_slots);
+            check.routine(op.foreign->meaning, op.inputs.size() + op.attributes.size());
+            continue;
+        }
         require(op.body ? op.inputs.size() + op.attributes.size() <= op.slot_count && op.slot_count < max_slots
                         : op.like < op.inputs.size());
         if (op.body)
             check.expression(*op.body, op.slot_count);
     }
-    for (const core::Example& example : program.examples) {
-        require(example.inputs.size() <= example.slot_count && example.slot_count < max_slots);
-        for (const Expression& result : example.results)
-            check.expression(result, example.slot_count);
+    for (const core::Function& function : program.functions)
+        check.routine(function.body, function.arguments.size());
+    for (const core::Example& example : program.examples)
+        check.example(example, {});
+    for (const core::Test& test : program.tests) {
+        require(test.level <= Numerics::lossy && test.expected.size() == test.given.results.size());
+        check.example(test.given, test.expected);
     }
 }
 

@@ -52,19 +52,22 @@ std::vector<Tensor> evaluate_constant(const ir::Graph& graph, ir::NodeId id, std
     if (!std::ranges::all_of(node.operands, [&](ir::ValueId value) { return !value || graph[value].facts.constant; }))
         return {};
     // A body or a function may loop for any length of time.
-    if (node.legacy || !node.bodies.empty() || node.callee || node.op.is("DequantizeLinear") || !is_pure(graph, id))
+    if (node.legacy || !node.bodies.empty() || node.callee || node.op.name() == "DequantizeLinear" ||
+        !is_pure(graph, id))
         return {};
     const double limit = static_cast<double>(max_bytes) + free_bytes;
     const double predicted = predicted_bytes(graph, node);
     if (predicted < 0 || predicted > limit || cost(graph, id).flops > max_flops)
         return {};
 
-    std::vector<Tensor> inputs;
+    std::vector<Datum> inputs;
     inputs.reserve(node.operands.size());
     for (const ir::ValueId operand : node.operands)
-        inputs.push_back(operand ? graph[operand].facts.constant : Tensor());
+        inputs.push_back({operand ? graph[operand].facts.constant : Tensor()});
     try {
-        std::vector<Tensor> outputs = evaluate(node.op, node.attributes, inputs, node.outputs.size(), {.strict = true});
+        std::vector<Tensor> outputs;
+        for (Datum& result : evaluate(graph, id, inputs, {.strict = true}))
+            outputs.push_back(std::move(result.tensor));
         double total = 0;
         for (const Tensor& output : outputs)
             total += output ? static_cast<double>(output.bytes().size()) : limit + 1;

@@ -2,6 +2,7 @@
 #include "graph/model.hpp"
 #include "io/libonnx.hpp"
 #include "ops/control.hpp"
+#include "ops/externs.hpp"
 #include "ops/float8.hpp"
 #include "ops/ml.hpp"
 #include "ops/nibbles.hpp"
@@ -63,6 +64,29 @@ void run_function_body(const Call& call, std::span<const Tensor> inputs) {
         fail<Unsupported>("unsupported operator ", quote(to_string(call.op)));
     const std::vector<Tensor> results = tensors_of(evaluate_body(*body, data_of(inputs), {}, call.context));
     std::copy_n(results.begin(), call.results.size(), call.results.begin());
+}
+
+/// The meaning is made anew from the data, so it need not know a size before it runs.
+std::vector<Datum> evaluate_extern(const ir::Graph& graph, ir::NodeId id, std::span<const Datum> operands,
+                                   const Context& context) {
+    const ir::Node& node = graph[id];
+    std::vector<Facts> facts(operands.size());
+    std::vector<const Facts*> inputs(operands.size());
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+        if (operands[i].tensor)
+            inputs[i] = &(facts[i] = Facts::of(operands[i].tensor));
+        else if (operands[i].sequence)
+            inputs[i] = &graph[node.operands[i]].facts;
+    }
+    const Expansion expansion = meaning_of(node)->expand(node, inputs, 0);
+    if (const std::optional<std::string> reason = why_incomplete(graph, id, expansion))
+        throw Unsupported(*reason);
+    const std::vector<Datum> stated = evaluate_body(expansion.body, operands, {}, context);
+    std::vector<Datum> results(node.outputs.size());
+    for (std::size_t slot = 0, next = 0; slot < results.size(); ++slot)
+        if (expansion.results[slot])
+            results[slot] = stated[next++];
+    return results;
 }
 
 /// Rethrows the current exception with the node's name in front.
@@ -140,10 +164,12 @@ std::vector<Tensor> evaluate(ir::Op op, const ir::Attributes& attributes, std::s
 std::vector<Datum> evaluate(const ir::Graph& graph, ir::NodeId id, std::span<const Datum> operands,
                             const Context& context) {
     const ir::Node& node = graph[id];
-    if (const std::optional<std::string> reason = why_not_runnable(node))
-        throw Unsupported(*reason);
     if (operands.size() != node.operands.size())
         fail<InternalError>("the node has ", node.operands.size(), " operands, not ", operands.size());
+    if (meaning_of(node) != nullptr)
+        return evaluate_extern(graph, id, operands, context);
+    if (const std::optional<std::string> reason = why_not_runnable(node))
+        throw Unsupported(*reason);
     if (node.callee) {
         std::vector<Datum> results =
             evaluate_body(ir::instantiate(*node.callee, node.attributes), operands, {}, context);
@@ -201,7 +227,7 @@ std::vector<Datum> evaluate_body(const ir::Graph& body, std::span<const Datum> i
             blame(body, id);
         }
         for (std::size_t slot = 0; slot < std::min(data.size(), node.outputs.size()); ++slot) {
-            if (observe)
+            if (observe && (data[slot].tensor || meaning_of(node) == nullptr))
                 observe(node.outputs[slot], data[slot]);
             if (body[node.outputs[slot]].is_used())
                 values[node.outputs[slot].index] = std::move(data[slot]);
@@ -225,6 +251,11 @@ std::vector<Tensor> evaluate(const ir::Graph& graph, std::span<const Tensor> inp
 
 std::optional<std::string> why_unsupported(const ir::Graph& graph, ir::NodeId id) {
     const ir::Node& node = graph[id];
+    if (meaning_of(node) != nullptr) {
+        const Expansion expansion = expand(graph, id);
+        std::optional<std::string> reason = why_incomplete(graph, id, expansion);
+        return reason ? reason : why_unsupported(expansion.body);
+    }
     if (std::optional<std::string> reason = why_not_runnable(node))
         return reason;
     if (runs_as_ml(node.op))

@@ -4,6 +4,7 @@
 #include "graph/model.hpp"
 #include "io/libonnx.hpp"
 #include "ops/control.hpp"
+#include "ops/externs.hpp"
 #include "ops/ml.hpp"
 #include "schema/schema.hpp"
 #include "support/few.hpp"
@@ -116,7 +117,7 @@ void infer_node(ir::Graph& graph, ir::NodeId id, int depth) {
         return assign(graph, id, outputs);
     }
     if (node.legacy || (!node.callee && schema::find(node.op) == nullptr))
-        return infer_ml(graph, id);
+        return meaning_of(node) != nullptr ? take_facts(graph, id, expand(graph, id)) : infer_ml(graph, id);
 
     Few<const Facts*, 8> operands(node.operands.size());
     const std::span<const Facts*> inputs = operands.all();

@@ -16,7 +16,7 @@ std::vector<ir::Facts> infer(ir::Op op, const ir::Attributes& attributes, std::s
                              std::size_t outputs);
 
 /// Sets the facts of a node's outputs from those of its operands, and of its bodies' values too.
-/// The outputs of an unknown operator or a legacy node keep what the model declares of them.
+/// The outputs of an unknown operator or a legacy node keep what the model declares of them, unless it has a meaning.
 void infer(ir::Graph& graph, ir::NodeId node);
 /// The same for every node. A `TypeError` names the node.
 void infer(ir::Graph& graph);

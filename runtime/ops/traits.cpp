@@ -1,6 +1,7 @@
 // The table of all definitions, and the questions that it answers directly.
 #include "graph/model.hpp"
 #include "ops/definition.hpp"
+#include "ops/externs.hpp"
 #include "schema/schema.hpp"
 
 #include <algorithm>
@@ -78,6 +79,10 @@ bool is_pure(const ir::Graph& graph, ir::NodeId id) {
         return is_pure(node.callee->body);
     if (const Definition* definition = find_definition(node.op))
         return !definition->random || (node.op.is("Dropout") && !may_be_training(graph, node));
+    if (meaning_of(node) != nullptr) {
+        const Expansion expansion = expand(graph, id);
+        return !why_incomplete(graph, id, expansion) && is_pure(expansion.body);
+    }
     return schema::find(node.op) != nullptr &&
            std::ranges::all_of(node.bodies, [](const ir::Body& body) { return is_pure(body.graph); });
 }
@@ -119,6 +124,13 @@ Cost cost(const ir::Graph& graph, ir::NodeId id) {
     const std::vector<const Facts*> inputs = facts_of(graph, node.inputs());
     // A legacy node need not have the inputs that the definition reads.
     Cost total = cost(node.legacy ? ir::Op() : node.op, node.attributes, inputs, facts_of(graph, node.outputs));
+    if (meaning_of(node) != nullptr) { // one kernel does the arithmetic of all the meaning
+        if (const Expansion expansion = expand(graph, id); expansion && !expansion.types_only) {
+            total.flops = 0;
+            for (const ir::NodeId inner : expansion.body.order())
+                total.flops += cost(expansion.body, inner).flops;
+        }
+    }
     for (const ir::Body& body : node.bodies) {
         for (const ir::NodeId inner : body.graph.order()) {
             const Cost part = cost(body.graph, inner);

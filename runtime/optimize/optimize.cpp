@@ -22,6 +22,18 @@ bool chooses_layouts(std::span<const matching::Compiled* const> sets, const Opti
            });
 }
 
+/// Set by set, in the order written.
+void run_phases(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options,
+                bool before_standard, Report& report) {
+    for (const matching::Compiled* set : sets)
+        for (const core::Phase& phase : set->program.phases)
+            if (phase.before_standard == before_standard &&
+                std::ranges::any_of(set->program.rules, [&](const core::Rule& rule) {
+                    return rule.phase == phase.name && rewriting::is_selected(rule, options);
+                }))
+                rewriting::rewrite_greedily(model, {&set, 1}, options, rewriting::Pass::first, report, {&phase, true});
+}
+
 } // namespace
 
 std::size_t saved_nodes(const ir::Graph& graph) {
@@ -40,13 +52,20 @@ std::size_t saved_nodes(const ir::Graph& graph) {
     return count;
 }
 
+void declare_externs(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options) {
+    std::for_each(sets.rbegin(), sets.rend(),
+                  [&](const matching::Compiled* set) { rewriting::declare_externs(model, *set, options); });
+}
+
 Report optimize(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options) {
     rewriting::check_options(sets, options);
     io::require_intact(model);
     Report report;
     report.nodes_before = saved_nodes(model.graph);
     const Stopwatch watch;
-    rewriting::rewrite_greedily(model, sets, options, rewriting::Pass::first, report);
+    declare_externs(model, sets, options);
+    run_phases(model, sets, options, true, report);
+    rewriting::rewrite_greedily(model, sets, options, rewriting::Pass::first, report, {.enters_functions = true});
     // The rules may join regions that a Transpose has kept apart.
     constexpr int most_layout_rounds = 3;
     for (int round = 0; round < most_layout_rounds && chooses_layouts(sets, options) && choose_layouts(model, options);
@@ -56,6 +75,7 @@ Report optimize(ir::Model& model, std::span<const matching::Compiled* const> set
         laws::search(model, sets, options, report);
     if (report.search_gains > 0)
         rewriting::rewrite_greedily(model, sets, options, rewriting::Pass::later, report);
+    run_phases(model, sets, options, false, report);
     report.rewrite_ms = watch.milliseconds();
     report.nodes_after = saved_nodes(model.graph);
     return report;

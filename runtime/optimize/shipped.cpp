@@ -1,12 +1,19 @@
 #include "optimize/embedded.hpp"
 
 #include "match/archive.hpp"
+#include "match/routines.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/shipped.hpp"
 #include "rewrite/engine.hpp"
 #include "support/text.hpp"
 
 #include <mutex>
+
+const reweave::ir::Meaning* reweave::ops::shipped_meaning() {
+    static const std::shared_ptr<const ir::Meaning> meaning =
+        matching::meaning_of({optimizing::shipped("std.contrib").get()});
+    return meaning.get();
+}
 
 namespace reweave::optimizing {
 

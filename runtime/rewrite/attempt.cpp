@@ -15,6 +15,28 @@ using matching::Refusal;
 using matching::Site;
 using matching::Term;
 
+/// The results for a whole node stand by its outputs. Those of outputs that nothing reads are dropped.
+std::vector<detail::Part> parts_by_output(Site& site, const std::vector<detail::Part>& parts) {
+    const std::size_t needed = site.graph[site.roots.back()].slot + 1;
+    Term::List all;
+    for (const detail::Part& part : parts) {
+        if (!part.spread)
+            all.push_back(part.term);
+        else if (part.term.is(Term::Kind::list))
+            all.insert(all.end(), part.term.as_list().begin(), part.term.as_list().end());
+        else
+            for (const ValueId output : matching::outputs_of(site, part.term, needed - std::min(needed, all.size())))
+                all.push_back(Term::value(output.index));
+    }
+    const std::size_t outputs = site.graph.producer(site.roots[0])->outputs.size();
+    if (all.size() < needed || (all.size() > outputs && site.graph.producer(site.roots[0])->op.is("Split")))
+        fail<Refusal>("it has ", all.size(), " results for ", outputs, " outputs");
+    std::vector<detail::Part> kept;
+    for (const ValueId root : site.roots)
+        kept.push_back({all[site.graph[root].slot]});
+    return kept;
+}
+
 std::vector<ValueId> result_values(Site& site, const std::vector<detail::Part>& parts) {
     std::vector<ValueId> values;
     const auto add = [&](const Term& term) {
@@ -63,6 +85,10 @@ Attempt attempt_rule(const matching::Search& search, std::size_t index, const ma
     const matching::Compiled& rules = *search.setting.rules;
     const core::Rule& rule = rules.program.rules[index];
     matching::Scope scope = search.scope(rule.definition, candidate.row, site);
+    site.may_copy = rule.copies;
+    const bool is_whole = site.extent == core::Extent::node;
+    if (is_whole && site.roots.size() > 1 && !site.graph[site.roots[0]].is_used())
+        site.roots = site.roots.subspan(1);
     const bool is_off = rule.level > search.setting.numerics;
     try {
         if (!search.passes(rule.definition, scope))
@@ -77,7 +103,10 @@ Attempt attempt_rule(const matching::Search& search, std::size_t index, const ma
         const std::vector<detail::Part> parts = matching::run_results(rules, index, scope);
         if (parts.empty()) // a callback has declined
             return {};
-        return check_guarantees(site, result_values(site, parts));
+        const bool is_by_output = is_whole && (parts.size() > 1 || parts[0].spread);
+        return check_guarantees(site, result_values(site, is_by_output ? parts_by_output(site, parts) : parts));
+    } catch (const matching::Misplaced&) {
+        return {};
     } catch (const Refusal& refusal) {
         return {Attempt::Status::held, cat("the replacement cannot be built: ", refusal.what())};
     }
@@ -98,6 +127,9 @@ std::string describe_rewrite(const Site& site, std::span<const ValueId> results)
         return spell(site.graph, v, [&](ir::NodeId n) { return std::ranges::binary_search(matched, n); });
     };
     const auto after = [&](ValueId v) { return spell(site.graph, v, [&](ir::NodeId n) { return site.is_new(n); }); };
+    if (site.roots.size() > 8)
+        return cat(name(site.roots[0]), " and ", site.roots.size() - 1, " more = ", before(site.roots[0]), ", .. => ",
+                   after(results[0]), ", ..");
     return cat(join(site.roots, ", ", name), " = ", join(site.roots, ", ", before), " => ", join(results, ", ", after));
 }
 

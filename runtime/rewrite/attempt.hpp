@@ -24,7 +24,8 @@ struct Attempt {
     std::vector<ir::ValueId> results = {};
 };
 
-/// Leaves its new nodes in the graph, after `site.start`: the caller commits or rolls back.
+/// Leaves its new nodes in the graph, after `site.start`: the caller commits or rolls back. Of a whole
+/// node, it takes a first output that nothing reads off `site.roots`.
 Attempt attempt_rule(const matching::Search& search, std::size_t rule, const matching::Candidate& candidate,
                      matching::Site& site);
 

@@ -1,11 +1,15 @@
 // A sweep visits the nodes in dependency order and labels each as it arrives, so the labels below a
 // root are always current. The nodes that a rewrite makes are visited next, and their users come
 // later in the same sweep. Sweeps repeat until no more can change; most models take two or three.
+//
+// Some matches compete across the graph: regions, and all those of a `largest_first` phase. They are gathered and
+// applied in bulk whenever the sweeps have settled.
 #include "rewrite/engine.hpp"
 
 #include "ops/infer.hpp"
 #include "rewrite/attempt.hpp"
 #include "rewrite/editor.hpp"
+#include "rewrite/functions.hpp"
 #include "rewrite/settings.hpp"
 #include "rewrite/simplify.hpp"
 #include "rewrite/step.hpp"
@@ -27,6 +31,20 @@ struct ActiveSet {
     std::vector<std::uint32_t> rules, definitions;
     std::vector<std::size_t> fired;
     bool has_several_roots = false;
+
+    [[nodiscard]] const core::Rule& rule(std::uint32_t entry) const {
+        return setting.rules->program.rules[rules[entry]];
+    }
+    [[nodiscard]] core::Extent extent(std::uint32_t entry) const {
+        return setting.rules->program.definitions[definitions[entry]].extent;
+    }
+};
+
+/// A match that waits for its turn in bulk.
+struct Bid {
+    std::size_t size, set;
+    std::uint32_t entry;
+    ValueId root;
 };
 
 struct Held {
@@ -46,7 +64,7 @@ struct Job {
     /// The last rules to fire, as a ring.
     std::vector<const core::Rule*> recent = {};
     std::size_t rewrites = 0;
-    bool is_lowering = false;
+    bool is_lowering = false, largest_first = false;
 };
 
 bool same_facts(const ir::Facts& a, const ir::Facts& b) {
@@ -64,9 +82,10 @@ class Run {
             searches_.push_back(std::make_unique<Search>(graph, set.setting, set.definitions));
     }
 
-    void settle() {
+    /// Whether the graph has changed.
+    bool settle() {
         graph_.remove_dead();
-        for (sweep_ = 0; sweep_ == 0 || (changed_ && has_near_miss_); ++sweep_) {
+        for (sweep_ = 0; sweep_ == 0 || (changed_ && has_near_miss_) || rewrite_in_bulk(); ++sweep_) {
             // Only a rule that looks at uses, or at several roots, needs another sweep for each step.
             if (sweep_ > 100 + 4'000'000 / (size_ + 100))
                 never_settles();
@@ -77,6 +96,7 @@ class Run {
         }
         for (auto& [name, held] : held_)
             hold(job_.held, name, held.reason, held.count);
+        return has_ever_changed_;
     }
 
   private:
@@ -90,10 +110,107 @@ class Run {
             held.count += count;
     }
 
+    /// Whether any rule has fired.
+    bool rewrite_in_bulk() {
+        const std::size_t before = rewrites_;
+        fragility_.reset();
+        for (const auto& search : searches_)
+            search->is_sweeping = false;
+        if (job_.largest_first) {
+            while (!apply_largest_first()) {
+            } // each round that stops early has made a rewrite
+        } else {
+            for (std::size_t set = 0; set < searches_.size(); ++set)
+                for (std::uint32_t entry = 0; entry < job_.sets[set].rules.size(); ++entry)
+                    for (const Bid& bid : region_bids(set, entry))
+                        apply(bid);
+        }
+        has_had_bulk_ = true;
+        return rewrites_ != before;
+    }
+
+    /// No region takes a node that one has become, or `region(Any)` would never settle.
+    std::vector<Bid> region_bids(std::size_t set, std::uint32_t entry) {
+        std::vector<Bid> bids;
+        const ActiveSet& active = job_.sets[set];
+        if (active.extent(entry) != core::Extent::region || (active.rule(entry).once && has_had_bulk_))
+            return bids;
+        for (const std::vector<NodeId>& nodes : searches_[set]->cut_regions(active.definitions[entry], was_region_).all)
+            bids.push_back({nodes.size(), set, entry, graph_[nodes.back()].outputs[0]});
+        return bids;
+    }
+
+    /// One for each size of match at a root.
+    void add_bids(std::size_t set, std::uint32_t entry, ValueId root, std::vector<Bid>& bids) {
+        Search& search = *searches_[set];
+        const std::uint32_t definition = job_.sets[set].definitions[entry];
+        std::set<std::size_t> sizes;
+        for (const matching::Candidate& candidate : search.candidates(definition, root))
+            sizes.insert(search.site(candidate).matched().size());
+        if (search.is_exhausted())
+            hold(held_, job_.sets[set].rule(entry).name, matching::Work::excuse, 1);
+        search.trim();
+        for (const std::size_t size : sizes)
+            bids.push_back({size, set, entry, root});
+    }
+
+    /// False if it stopped at a region that another rule's rewrites may have outdated.
+    bool apply_largest_first() {
+        std::vector<Bid> bids;
+        const std::vector<NodeId> order = graph_.order();
+        for (std::size_t set = 0; set < searches_.size(); ++set) {
+            searches_[set]->labels.label_all();
+            for (std::uint32_t entry = 0; entry < job_.sets[set].rules.size(); ++entry)
+                std::ranges::copy(region_bids(set, entry), std::back_inserter(bids));
+            for (const NodeId id : order)
+                for (const ValueId root : std::vector(graph_[id].outputs))
+                    for (const std::uint32_t entry : searches_[set]->labels.entries_at(root))
+                        if (job_.sets[set].extent(entry) != core::Extent::region)
+                            add_bids(set, entry, root, bids);
+        }
+        std::ranges::stable_sort(bids, [](const Bid& a, const Bid& b) {
+            return std::tie(b.size, a.set, a.entry) < std::tie(a.size, b.set, b.entry);
+        });
+        std::set<std::pair<std::size_t, std::uint32_t>> fired;
+        for (const Bid& bid : bids) {
+            const bool is_region = job_.sets[bid.set].extent(bid.entry) == core::Extent::region;
+            if (is_region && fired.size() > fired.count({bid.set, bid.entry}))
+                return false;
+            if (apply(bid))
+                fired.emplace(bid.set, bid.entry);
+        }
+        return true;
+    }
+
+    /// The match is sought again, since an earlier one may have taken its nodes.
+    bool apply(const Bid& bid) {
+        const NodeId id = graph_[bid.root].producer;
+        const ActiveSet& set = job_.sets[bid.set];
+        const core::Rule& rule = set.rule(bid.entry);
+        if (graph_[id].removed || (set.extent(bid.entry) == core::Extent::values && !graph_[bid.root].is_used()))
+            return false;
+        if (rule.once && (has_had_bulk_ || id.index >= first_limit_ || fired_once_.contains({&rule, id})))
+            return false;
+        const std::uint32_t first_new = graph_.node_limit();
+        if (!try_rule(bid.set, bid.entry, id, bid.root, bid.size))
+            return false;
+        if (rule.once)
+            fired_once_.emplace(&rule, id);
+        was_region_.resize(first_new);
+        was_region_.resize(graph_.node_limit(), set.extent(bid.entry) == core::Extent::region);
+        for (; !pending_.empty(); pending_.pop_back()) // the next sweep visits them
+            for (const auto& search : searches_)
+                if (!graph_[pending_.back()].removed)
+                    search->labels.label(pending_.back());
+        return true;
+    }
+
     void sweep() {
-        for (std::size_t i = 0; i < searches_.size(); ++i)
+        for (std::size_t i = 0; i < searches_.size(); ++i) {
+            searches_[i]->is_sweeping = true;
             if (job_.sets[i].has_several_roots)
                 searches_[i]->labels.label_all();
+        }
         simplifier_.start_sweep();
         fragility_.reset();
         failed_groups_.clear();
@@ -182,23 +299,27 @@ class Run {
     /// After one rule has fired, a root that survives is still open to the `once` rules.
     void try_rules(std::size_t set_index, NodeId id, ValueId root, bool& fired) {
         const std::span<const std::uint32_t> entries = searches_[set_index]->labels.entries_at(root);
-        if (entries.empty())
+        if (entries.empty() || job_.largest_first)
             return;
         const ActiveSet& set = job_.sets[set_index];
         for (const std::uint32_t entry : entries) {
-            if (graph_[id].removed || !graph_[root].is_used())
-                break;
-            const core::Rule& rule = set.setting.rules->program.rules[set.rules[entry]];
+            const core::Extent extent = set.extent(entry);
+            if (graph_[id].removed || extent == core::Extent::region ||
+                (extent == core::Extent::values && !graph_[root].is_used()))
+                continue;
+            const core::Rule& rule = set.rule(entry);
             if (rule.once ? is_first_visit(id) : !fired)
                 fired |= try_rule(set_index, entry, id, root);
         }
         has_near_miss_ |= !graph_[id].removed || set.has_several_roots;
     }
 
-    bool try_rule(std::size_t set_index, std::uint32_t entry, NodeId id, ValueId root) {
+    /// With `size`, only the matches of so many nodes.
+    bool try_rule(std::size_t set_index, std::uint32_t entry, NodeId id, ValueId root,
+                  std::optional<std::size_t> size = {}) {
         ActiveSet& set = job_.sets[set_index];
         Search& search = *searches_[set_index];
-        const core::Rule& rule = set.setting.rules->program.rules[set.rules[entry]];
+        const core::Rule& rule = set.rule(entry);
         const core::Input& first = set.setting.rules->program.definitions[rule.definition].roots[0];
         const bool is_group = first.arity == core::Input::Arity::repeated;
         if (is_group && (failed_groups_.contains({&rule, root}) || regathered_ > 1000 + size_))
@@ -210,6 +331,8 @@ class Run {
         const ops::Fragility* fragile = is_careful ? &fragility() : nullptr;
         for (const matching::Candidate& candidate : candidates) {
             matching::Site site = search.site(candidate);
+            if (size && site.matched().size() != *size)
+                continue;
             Attempt attempt;
             try {
                 attempt = attempt_rule(search, set.rules[entry], candidate, site);
@@ -260,6 +383,11 @@ class Run {
         if (job_.options.observe)
             job_.options.observe({rule.name, graph_, site.matched(), site.roots, results, site.start});
         editor_.replace(site.roots, results, site.start);
+        // Saving leaves out an optional output that has no name, and the runtime then need not compute it.
+        for (const ValueId result : results)
+            if (const ir::Node* node = graph_.producer(result);
+                node != nullptr && node->meaning && site.is_new(graph_[result].producer) && !graph_[result].is_used())
+                graph_[result].name.clear();
         if (fragility_)
             fragility_->replace(site.roots, results);
     }
@@ -270,9 +398,9 @@ class Run {
 
     /// The nodes from `first_new` on are to be visited next.
     void after_change(std::uint32_t first_new, std::uint32_t generation) {
-        changed_ = true;
+        changed_ = has_ever_changed_ = true;
         for (const auto& search : searches_)
-            search->forget();
+            search->note_change();
         if (first_new == graph_.node_limit())
             return;
         // A chain of rewrites, each rooted at a node that the last one made, can cross the graph. It
@@ -312,18 +440,23 @@ class Run {
     /// A group grows while its members' constants are folded. After so many members, groups wait for the next sweep.
     std::size_t regathered_ = 0;
     bool outputs_are_read_;
-    bool changed_ = false;
+    /// By node: a region's rule made it.
+    std::vector<bool> was_region_;
+    /// In bulk, `once` rules apply only the first time, and once at each node.
+    std::set<std::pair<const core::Rule*, NodeId>> fired_once_;
+    bool has_had_bulk_ = false;
+    bool changed_ = false, has_ever_changed_ = false;
     /// Whether a node is left at which the automaton saw a possible match. If none is, another sweep
     /// would find nothing: a rewrite at one root changes the structure only of nodes not yet visited.
     bool has_near_miss_ = false;
 };
 
 ActiveSet activate(const matching::Compiled& rules, const ir::Model& model, const Options& options,
-                   Functions& functions) {
+                   Functions& functions, std::string_view phase) {
     ActiveSet set{make_setting(rules, model, options, functions)};
     for (std::uint32_t i = 0; i < rules.program.rules.size(); ++i) {
         const core::Rule& rule = rules.program.rules[i];
-        if (rule.law || !is_selected(rule, options))
+        if (rule.law || rule.phase != phase || !is_selected(rule, options))
             continue;
         require_runnable(rules, rule.definition, &rule);
         const core::Definition& definition = rules.program.definitions[rule.definition];
@@ -345,12 +478,15 @@ void keep_functions(ir::Model& model, Functions& functions) {
 } // namespace
 
 void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options,
-                      Pass pass, Report& report) {
+                      Pass pass, Report& report, Stage stage) {
     Job job{.options = options, .report = report, .functions = model.functions};
     job.is_lowering = pass == Pass::lowering;
+    job.largest_first = stage.phase != nullptr && stage.phase->largest_first;
+    const std::string phase = stage.phase != nullptr ? stage.phase->name : "";
     job.fold_budget = options.simplify ? fold_budget(model.graph) : FoldBudget{};
     for (const matching::Compiled* rules : sets)
-        job.sets.emplace_back(activate(*rules, model, options, job.functions)).setting.may_grow = job.is_lowering;
+        job.sets.emplace_back(activate(*rules, model, options, job.functions, phase)).setting.may_grow =
+            job.is_lowering;
     try {
         Run(job, model.graph, pass).settle();
     } catch (...) {
@@ -358,6 +494,11 @@ void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* cons
         throw;
     }
     keep_functions(model, job.functions);
+    if (stage.enters_functions) {
+        for (ActiveSet& set : job.sets)
+            set.setting.in_function = true;
+        rewrite_functions(model, [&](ir::Graph& body, bool is_read) { return Run(job, body, pass, is_read).settle(); });
+    }
 
     for (const ActiveSet& set : job.sets)
         for (std::size_t i = 0; i < set.rules.size(); ++i)

@@ -12,8 +12,16 @@ namespace reweave::rewriting {
 /// A `lowering` is a first pass whose rules define their operators, and so apply to fragile values too.
 enum class Pass : std::uint8_t { first, later, lowering };
 
+/// Which rules a pass applies, and where.
+struct Stage {
+    /// Null for the rules outside any phase.
+    const core::Phase* phase = nullptr;
+    /// Whether it goes on into the model's own local functions.
+    bool enters_functions = false;
+};
+
 /// Adds what it did to `report`.
 void rewrite_greedily(ir::Model& model, std::span<const matching::Compiled* const> sets, const Options& options,
-                      Pass pass, Report& report);
+                      Pass pass, Report& report, Stage stage = {});
 
 } // namespace reweave::rewriting

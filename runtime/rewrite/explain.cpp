@@ -143,8 +143,21 @@ class Explainer {
         }
         case Pattern::Kind::both: return parts(p, std::vector(p.inputs.size(), value), value, progress);
         case Pattern::Kind::regrouped: return at(p, value, progress - 1, "no grouping of the operands fits");
+        case Pattern::Kind::negation: return at(p, value, progress, "it matches what must not");
+        case Pattern::Kind::outputs: return outputs(p, value, progress);
         default: return parameter(p, value, progress);
         }
+    }
+
+    [[nodiscard]] Failure outputs(const Pattern& p, ValueId value, int progress) const {
+        const ir::Node* node = graph_.producer(value);
+        if (node == nullptr)
+            return at(p, value, progress, "no node makes it");
+        const auto read =
+            std::ranges::count_if(node->outputs, [&](ValueId output) { return graph_[output].is_used(); });
+        return at(p, value, progress + 1,
+                  cat("the node's outputs do not fit: it has ", node->outputs.size(), ", and ", read,
+                      read == 1 ? " is" : " are", " read"));
     }
 
     /// A variable fails only as a parameter, where the automaton knows that the argument would.
@@ -260,6 +273,9 @@ class Explainer {
                 matching::fit_attribute(graph_, program_, id, name, operand.literal) == matching::Fit::none)
                 return cat("its attribute ", name, " is ", matching::read_attribute(graph_, program_, id, name));
         }
+        for (const ir::Body& body : graph_[id].bodies)
+            if (!p.open_attributes && std::ranges::count(named, body.attribute) == 0)
+                return cat("it has the body ", body.attribute, "; name it, or add '..'");
         for (const auto& [name, attribute] : graph_[id].attributes)
             if (!p.open_attributes && matching::fit_unnamed(graph_, program_, id, name, named) == matching::Fit::none)
                 return cat("its attribute ", name, " is ", attribute, ", not the default; name it, or add '..'");
@@ -339,6 +355,12 @@ std::string outcome(matching::Search& search, Target target, ValueId root, std::
 
 Explanation explain_at(matching::Search& search, Target target, ValueId root,
                        std::optional<ops::Fragility>& fragility) {
+    if (search.setting.rules->program.definitions[target.definition].extent == core::Extent::region) {
+        const matching::Regions& regions = search.regions(target.definition);
+        if (const ir::NodeId node = search.graph[root].producer;
+            node && regions.of[node.index] != matching::Regions::none)
+            root = search.graph[regions.all[regions.of[node.index]].back()].outputs[0];
+    }
     Explanation found;
     found.text = outcome(search, target, root, fragility, found.nodes);
     if (search.is_exhausted())
@@ -353,6 +375,7 @@ Explanation explain_at(matching::Search& search, Target target, ValueId root,
 
 std::string explain(ir::Model& model, const matching::Compiled& rules, Target target, std::string_view value,
                     const Options& options) {
+    declare_externs(model, rules, options);
     const auto [graph, root] = locate(model.graph, value);
     Functions functions = model.functions;
     const matching::Setting setting = make_setting(rules, model, options, functions);

@@ -13,6 +13,9 @@ void find_at(matching::Search& search, std::span<const std::uint32_t> definition
              std::vector<Found>& found) {
     for (const std::uint32_t entry : search.labels.entries_at(root)) {
         const core::Definition& definition = search.setting.rules->program.definitions[definitions[entry]];
+        const ir::Value& value = search.graph[root];
+        if (definition.extent == core::Extent::values && value.producer && !value.is_used() && value.name.empty())
+            continue; // an output that is left out
         for (const matching::Candidate& candidate : search.candidates(definitions[entry], root)) {
             matching::Site site = search.site(candidate);
             matching::Scope scope = search.scope(definitions[entry], candidate.row, site);
@@ -21,7 +24,7 @@ void find_at(matching::Search& search, std::span<const std::uint32_t> definition
             if (!holds && !search.is_exhausted())
                 continue;
             // Every member of a group finds the same group.
-            if (holds && candidate.roots[0] == root) {
+            if (holds && (candidate.roots[0] == root || definition.extent == core::Extent::region)) {
                 Found& match = found.emplace_back(
                     Found{&definition, &search.graph, {candidate.roots.begin(), candidate.roots.end()}, {}});
                 for (core::Slot slot = 0; slot < definition.row_width; ++slot)
@@ -50,8 +53,7 @@ void find_in(ir::Graph& graph, const matching::Setting& setting, std::span<const
     const std::vector<ir::NodeId> order = graph.order();
     for (const ir::NodeId id : order)
         for (const ValueId output : std::vector(graph[id].outputs))
-            if (graph[output].is_used() || !graph[output].name.empty())
-                find_at(search, definitions, output, with_nodes, found);
+            find_at(search, definitions, output, with_nodes, found);
     for (const ir::NodeId id : order)
         for (ir::Body& body : graph[id].bodies)
             find_in(body.graph, setting, definitions, with_nodes, found);
@@ -84,6 +86,7 @@ std::vector<Target> targets(const matching::Compiled& rules, std::string_view na
 
 std::vector<Found> find(ir::Model& model, const matching::Compiled& rules, std::span<const Target> wanted,
                         const Options& options, bool with_nodes) {
+    declare_externs(model, rules, options);
     Functions functions = model.functions;
     const matching::Setting setting = make_setting(rules, model, options, functions);
     std::vector<std::uint32_t> definitions;

@@ -3,6 +3,7 @@
 #include "io/opset.hpp"
 #include "match/replacement.hpp"
 #include "ops/defaults.hpp"
+#include "ops/externs.hpp"
 #include "ops/traits.hpp"
 #include "rewrite/attempt.hpp"
 #include "support/text.hpp"
@@ -21,12 +22,29 @@ using Values = std::span<const ValueId>;
 /// Empty where the guarantee holds.
 using Objection = std::string;
 
+/// Tells whether a value is among some. A region may have thousands of roots, and most rules have one.
+class Among {
+  public:
+    explicit Among(Values values) : values_(values) {
+        if (values.size() > 8) {
+            sorted_.assign(values.begin(), values.end());
+            std::ranges::sort(sorted_);
+        }
+    }
+    bool operator()(ValueId value) const {
+        return sorted_.empty() ? std::ranges::count(values_, value) > 0 : std::ranges::binary_search(sorted_, value);
+    }
+
+  private:
+    Values values_;
+    std::vector<ValueId> sorted_;
+};
+
 /// Removes the new nodes that no result needs, and gives the others.
 std::vector<NodeId> needed_new_nodes(Site& site, Values results) {
     std::vector<NodeId> added;
-    const auto is_needed = [&](ValueId value) {
-        return site.graph[value].is_used() || std::ranges::count(results, value) > 0;
-    };
+    const Among is_result(results);
+    const auto is_needed = [&](ValueId value) { return site.graph[value].is_used() || is_result(value); };
     for (std::uint32_t index = site.graph.node_limit(); index-- > site.start.nodes;) {
         const NodeId id{index};
         if (site.graph[id].removed)
@@ -112,6 +130,8 @@ bool changes_nothing(const Site& site, Values results) {
                (has_fixed_name && root.uses.empty() && graph[root.producer].op.is("Identity") &&
                 graph[root.producer].input(0) == results[0]);
     }
+    if (site.may_copy)
+        return std::ranges::equal(results, site.roots);
     Rebuilds rebuilds(site);
     for (std::size_t i = 0; i < results.size(); ++i)
         if (!rebuilds(results[i], site.roots[i]))
@@ -128,9 +148,18 @@ std::vector<ValueId> old_values_read(const Site& site, Values results, std::span
     return read;
 }
 
-/// With one root, all that a match binds lies above it. With several, one may feed another.
-Objection makes_no_cycle(const Site& site, Values read) {
+/// With one root, all that a match binds lies above it, but `users` leads below. With several, one may feed another.
+Objection makes_no_cycle(const Site& site, std::vector<ValueId> read) {
     const ir::Graph& graph = site.graph;
+    if (site.extent == core::Extent::region) { // a region is cut so that it feeds none of its own inputs
+        const std::vector<NodeId> matched = site.matched();
+        std::vector<ValueId> inputs;
+        for (const NodeId id : matched)
+            for (const ValueId operand : graph[id].operands)
+                if (operand && !std::ranges::binary_search(matched, graph[operand].producer))
+                    inputs.push_back(operand);
+        std::erase_if(read, Among(inputs));
+    }
     const auto feeds = [&](ValueId root, ValueId value) {
         const ir::Node* source = graph.producer(value);
         return source != nullptr && std::ranges::any_of(source->operands, [&](ValueId operand) {
@@ -150,10 +179,11 @@ Objection makes_no_cycle(const Site& site, Values read) {
 std::set<NodeId> dying_nodes(const Site& site, Values results) {
     const ir::Graph& graph = site.graph;
     std::map<ValueId, std::size_t> lost_uses;
+    const Among is_result(results), is_root(site.roots);
     const auto is_dead = [&](ValueId value) {
-        if (std::ranges::count(results, value) > 0)
+        if (is_result(value))
             return false;
-        if (std::ranges::count(site.roots, value) > 0)
+        if (is_root(value))
             return std::ranges::none_of(graph[value].uses, [&](ir::Use use) { return site.is_new(use.node); });
         return !graph[value].is_output() && graph[value].uses.size() == lost_uses[value];
     };
@@ -162,8 +192,9 @@ std::set<NodeId> dying_nodes(const Site& site, Values results) {
     while (!pending.empty()) {
         const NodeId id = graph[pending.back()].producer;
         pending.pop_back();
-        if (!id || !std::ranges::all_of(graph[id].outputs, is_dead) || !dying.insert(id).second)
+        if (!id || dying.contains(id) || !std::ranges::all_of(graph[id].outputs, is_dead))
             continue;
+        dying.insert(id);
         for (const ValueId operand : graph[id].operands)
             if (operand && graph[operand].producer && ++lost_uses[operand] > 0)
                 pending.push_back(operand);
@@ -173,7 +204,8 @@ std::set<NodeId> dying_nodes(const Site& site, Values results) {
 
 bool is_heavy(const ir::Node& node) {
     const ops::Mapping mapping = ops::traits(node.op).mapping;
-    return mapping == ops::Mapping::many_to_many || node.callee || !node.bodies.empty();
+    return mapping == ops::Mapping::many_to_many || node.callee || !node.bodies.empty() ||
+           ops::meaning_of(node) != nullptr;
 }
 
 /// The usual case: only the match uses its inner nodes, so each one either dies or serves the replacement.
@@ -206,10 +238,11 @@ Objection repeats_no_work(const Site& site, Values results, std::span<const Node
             const auto is_twin = [&](NodeId other) {
                 return graph[other].op == graph[id].op || (stays && graph[other].callee);
             };
-            if (std::ranges::count_if(added, is_twin) > std::ranges::count_if(dying, is_twin))
+            if (const auto twins = std::ranges::count_if(added, is_twin);
+                twins > 0 && twins > std::ranges::count_if(dying, is_twin))
                 return cat("it would duplicate the ", describe(graph, id), ", which is random or unknown");
         }
-        if (!stays || std::ranges::binary_search(kept, id))
+        if (!stays || site.may_copy || std::ranges::binary_search(kept, id))
             continue;
         if (adds_heavy && is_heavy(graph[id]))
             return cat("the ", describe(graph, id), " has another use, so its work would be done twice");
@@ -244,9 +277,13 @@ Attempt check_guarantees(Site& site, std::vector<ValueId> results) {
     Objection objection = keeps_types(site, results);
     if (objection.empty() && changes_nothing(site, results))
         return {Attempt::Status::unchanged, {}, std::move(results)};
+    if (std::ranges::any_of(added, [&](NodeId id) { return site.graph[id].op == matching::body_input(); }))
+        objection = "it reads a value inside a body; 'inline' gives that body its inputs";
+    if (objection.empty() && (results.size() > 1 || site.has_looked_down))
+        objection = makes_no_cycle(site, old_values_read(site, results, added));
+    for (const NodeId id : added)
+        site.graph[id].is_copy |= site.may_copy;
     if (!added.empty() || results.size() > 1) {
-        if (objection.empty() && results.size() > 1)
-            objection = makes_no_cycle(site, old_values_read(site, results, added));
         if (objection.empty())
             objection = repeats_no_work(site, results, added);
         if (objection.empty())

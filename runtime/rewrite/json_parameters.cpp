@@ -1,4 +1,5 @@
-// Reads parameters that are given as JSON.
+// Reads parameters that are given as JSON, and tables of tensors.
+#include "io/archives.hpp"
 #include "rewrite/settings.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
@@ -53,6 +54,12 @@ Term parse_json(std::string_view text) {
 }
 
 Term load_table(const std::string& path) {
+    if (const bool is_zip = has_extension(path, ".npz"); is_zip || has_extension(path, ".safetensors")) {
+        Term::List entries;
+        for (const auto& [name, tensor] : is_zip ? io::load_npz(path) : io::load_safetensors(path))
+            entries.push_back(Term::list({Term::string(name), Term::stored(tensor)}));
+        return Term::table(std::move(entries));
+    }
     const std::string text = read_file(path);
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
         fail(quote(path), " is UTF-16; save it as UTF-8");

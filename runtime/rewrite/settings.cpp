@@ -1,5 +1,8 @@
 #include "rewrite/settings.hpp"
 
+#include "match/routines.hpp"
+#include "ops/infer.hpp"
+#include "rewrite/functions.hpp"
 #include "support/suggest.hpp"
 #include "support/text.hpp"
 
@@ -62,14 +65,19 @@ Term parse_parameter(const core::Parameter& parameter, std::string_view text) {
     return Term::list(std::move(items));
 }
 
-const core::Expression* find_external(std::span<const core::Expression> expressions) {
-    for (const core::Expression& expression : expressions) {
-        if (expression.kind == core::Expression::Kind::external)
-            return &expression;
-        if (const core::Expression* found = find_external(expression.operands))
-            return found;
+/// Gives whether any node has taken it.
+bool give_meaning(ir::Graph& graph, const std::shared_ptr<const ir::Meaning>& meaning) {
+    bool any = false;
+    for (ir::NodeId id{0}; id.index < graph.node_limit(); ++id.index) {
+        ir::Node& node = graph[id];
+        if (!node.removed && !node.callee && meaning->least_outputs(node) > 0) {
+            node.meaning = meaning;
+            any = true;
+        }
+        for (ir::Body& body : node.bodies)
+            any |= give_meaning(body.graph, meaning);
     }
-    return nullptr;
+    return any;
 }
 
 void add_callees(std::span<const core::Input> inputs, std::vector<std::uint32_t>& definitions) {
@@ -89,6 +97,8 @@ void check_options(std::span<const matching::Compiled* const> sets, const Option
     for (const matching::Compiled* set : sets) {
         for (const core::Parameter& parameter : set->program.parameters)
             parameters.insert(parameter.name);
+        for (const core::Phase& phase : set->program.phases)
+            rules.insert(phase.name);
         for (const matching::Compiled* part : {set, set->laws.get()})
             if (part != nullptr && !(options.only.empty() && options.skip.empty()))
                 for (const core::Rule& rule : part->program.rules)
@@ -106,8 +116,9 @@ void check_options(std::span<const matching::Compiled* const> sets, const Option
 }
 
 bool is_selected(const core::Rule& rule, const Options& options) {
-    return (options.only.empty() || std::ranges::count(options.only, rule.name) > 0) &&
-           std::ranges::count(options.skip, rule.name) == 0;
+    const auto names_it = [&](const std::string& name) { return name == rule.name || name == rule.phase; };
+    return (options.only.empty() || std::ranges::any_of(options.only, names_it)) &&
+           std::ranges::none_of(options.skip, names_it);
 }
 
 matching::Setting make_setting(const matching::Compiled& rules, const ir::Model& model, const Options& options,
@@ -125,18 +136,42 @@ void require_runnable(const matching::Compiled& rules, std::uint32_t definition,
     const core::Program& program = rules.program;
     if (program.externs.empty())
         return;
-    const core::Expression* call = rule != nullptr ? find_external(rule->results) : nullptr;
-    std::vector<std::uint32_t> reached{definition};
-    for (std::size_t next = 0; next < reached.size() && call == nullptr; ++next) {
+    std::vector<std::uint32_t> reached{definition}, called;
+    const auto check = [&](const core::Expression& part) {
+        if (part.kind == core::Expression::Kind::function && std::ranges::count(called, part.index) == 0)
+            called.push_back(part.index);
+        if (part.kind == core::Expression::Kind::external && !rules.code.defines(part.index))
+            fail(quote(program.definitions[definition].name), " calls the extern fn ",
+                 quote(program.externs[part.index].name),
+                 ", which only a C++ program can define; link these rules with reweave_add_rules, or pass 'functions' "
+                 "in Python");
+    };
+    for (const core::Expression& result :
+         rule != nullptr ? std::span(rule->results) : std::span<const core::Expression>())
+        core::for_each_part(result, check);
+    for (std::size_t next = 0; next < reached.size(); ++next) {
         const core::Definition& source = program.definitions[reached[next]];
         add_callees(source.roots, reached);
         for (const core::Step& step : source.steps)
-            call = call != nullptr ? call : find_external({&step.expression, 1});
+            core::for_each_part(step.expression, check);
     }
-    if (call != nullptr)
-        fail(quote(program.definitions[definition].name), " calls the extern fn ",
-             quote(program.externs[call->index].name),
-             ", which only a C++ program can define; link these rules with reweave_add_rules");
+    for (std::size_t next = 0; next < called.size(); ++next) // NOLINT(modernize-loop-convert): it grows
+        core::for_each_part_of(program.functions[called[next]].body, check);
+}
+
+void declare_externs(ir::Model& model, const matching::Compiled& rules, const Options& options) {
+    if (std::ranges::none_of(rules.program.ops, [](const core::CustomOp& op) { return op.foreign.has_value(); }))
+        return;
+    Functions functions;
+    const std::shared_ptr<const ir::Meaning> meaning = meaning_of(make_setting(rules, model, options, functions));
+    bool any = give_meaning(model.graph, meaning);
+    change_functions(model, [&](const ir::Function&, ir::Graph& body) {
+        const bool given = give_meaning(body, meaning);
+        any |= given;
+        return given;
+    });
+    if (any)
+        ops::infer(model.graph);
 }
 
 } // namespace reweave::rewriting

@@ -16,10 +16,13 @@ bool is_selected(const core::Rule& rule, const Options& options);
 /// Throws `Error` on a parameter whose text is not of its type.
 matching::Setting make_setting(const matching::Compiled& rules, const ir::Model& model, const Options& options,
                                Functions& functions);
-/// Throws `Error` if the definition, or the results of `rule`, would interpret a call of an `extern fn`.
+/// Throws `Error` if the definition, or the results of `rule`, would call an `extern fn` that has no code.
 void require_runnable(const matching::Compiled& rules, std::uint32_t definition, const core::Rule* rule);
 
-/// The JSON file as a table: objects become tables, and arrays lists.
+/// Gives the model's nodes the meanings of the set's `extern op`s, and infers what follows from them.
+void declare_externs(ir::Model& model, const matching::Compiled& rules, const Options& options = {});
+
+/// A `.safetensors` or `.npz` file as a table of tensors. Of a JSON file, objects become tables, and arrays lists.
 matching::Term load_table(const std::string& path);
 /// The same from text, which may hold any JSON value.
 matching::Term parse_json(std::string_view text);

@@ -61,7 +61,7 @@ bool Simplifier::simplify(NodeId node) {
     learn_rank(node);
     const bool rewired = drop_zero_states(node) || read_earlier_shape(node);
     const bool shared = share_constants(node) || rewired;
-    if (merge_duplicate(node) || merge_equal_elements(node)) {
+    if (!graph_[node].is_copy && (merge_duplicate(node) || merge_equal_elements(node))) {
         ++report_.merged;
         return true;
     }
@@ -300,7 +300,7 @@ bool Simplifier::fold_branch(NodeId id) {
 bool Simplifier::merge_duplicate(NodeId id) {
     const ir::Node& node = graph_[id];
     // A quantiser gives each consumer its own pair on purpose: runtimes fuse the pair with the consumer.
-    if (!node.bodies.empty() || node.op.is("QuantizeLinear") || node.op.is("DequantizeLinear") ||
+    if (!node.bodies.empty() || node.op.name() == "QuantizeLinear" || node.op.name() == "DequantizeLinear" ||
         !ops::is_pure(graph_, id))
         return false;
     std::uint64_t hash = mix(node.op.hash(), node.attributes.hash());

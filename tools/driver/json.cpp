@@ -5,6 +5,7 @@
 #include "tools/driver/findings.hpp"
 #include "tools/driver/matches.hpp"
 #include "tools/driver/optimization.hpp"
+#include "tools/driver/tests.hpp"
 
 #include <cmath>
 
@@ -136,6 +137,18 @@ Json to_json(const Optimization& done) {
     if (done.comparison)
         json["check"] = to_json(*done.comparison);
     return json;
+}
+
+Json to_json(const Tests& tests) {
+    Json list = Json::array();
+    for (const TestResult& test : tests.tests)
+        list.push_back({{"name", test.name},
+                        {"location", test.location},
+                        {"passed", test.passed},
+                        {"expected", test.expected},
+                        {"actual", test.actual},
+                        {"reason", test.reason}});
+    return {{"ok", tests.ok()}, {"tests", std::move(list)}};
 }
 
 } // namespace reweave::driver

@@ -14,6 +14,7 @@ struct ConvertResult;
 struct Findings;
 struct Matches;
 struct Optimization;
+struct Tests;
 
 /// Keys keep their order.
 using Json = nlohmann::ordered_json;
@@ -28,5 +29,6 @@ Json to_json(const Findings& findings);
 /// Values appear by their names in the model.
 Json to_json(const Matches& matches);
 Json to_json(const Optimization& done);
+Json to_json(const Tests& tests);
 
 } // namespace reweave::driver

@@ -1,9 +1,12 @@
 #include "tools/driver/optimization.hpp"
 
+#include "io/opset.hpp"
+#include "optimize/ceil_mode.hpp"
 #include "optimize/opset.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/shipped.hpp"
 #include "support/text.hpp"
+#include "tools/driver/rules.hpp"
 
 namespace reweave::driver {
 namespace {
@@ -12,7 +15,7 @@ namespace {
 Report transform(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request,
                  Unused* unused = nullptr) {
     std::vector<const matching::Compiled*> sets;
-    sets.reserve(own.size() + 1);
+    sets.reserve(own.size() + 2);
     for (const matching::Compiled& rules : own)
         sets.push_back(&rules);
     Options options = request.options;
@@ -20,6 +23,8 @@ Report transform(ir::Model& model, std::span<const matching::Compiled> own, cons
         sets.push_back(optimizing::shipped().get());
         options.simplify = true;
     }
+    if (!request.target.empty())
+        sets.push_back(optimizing::shipped("std." + request.target).get());
     require_known_rules(request.expect, sets);
     if (unused == nullptr || own.empty())
         return optimizing::optimize(model, sets, options);
@@ -31,13 +36,49 @@ Report transform(ir::Model& model, std::span<const matching::Compiled> own, cons
     return report;
 }
 
-std::vector<std::string> in_opset(ir::Model& model, int opset, const optimizing::Rewriting& rewrite) {
-    return optimizing::move_to_opset(model, opset != 0 ? opset : model.opset(), rewrite);
+/// The standard rules recognise attention and its like only in an opset that has them. Afterwards the model goes
+/// back to the oldest that can express what is left.
+std::vector<std::string> for_target(ir::Model& model, const optimizing::Rewriting& rewrite) {
+    constexpr std::int64_t with_attention = 23;
+    const std::int64_t from = model.opset(), ir_version = model.ir_version;
+    if (from == 0 || from >= with_attention)
+        return optimizing::move_to_opset(model, from, rewrite);
+    optimizing::move_to_opset(model, with_attention, rewrite);
+    for (std::int64_t opset = std::max<std::int64_t>(from, 7); opset < with_attention; ++opset) {
+        try {
+            io::convert_opset(model, opset);
+        } catch (const Error&) { // it has left the model as it was
+            continue;
+        }
+        model.ir_version = std::max(model.ir_version, ir_version);
+        break;
+    }
+    return optimizing::ceil_mode_warnings(model.graph, from, model.opset());
+}
+
+std::vector<std::string> in_opset(ir::Model& model, const OptimizeRequest& request,
+                                  const optimizing::Rewriting& rewrite) {
+    if (request.inline_functions)
+        io::inline_functions(model);
+    if (request.target.empty())
+        return optimizing::move_to_opset(model, request.opset != 0 ? request.opset : model.opset(), rewrite);
+    std::vector<std::string> warnings = for_target(model, rewrite);
+    if (request.opset != 0)
+        std::ranges::move(optimizing::move_to_opset(model, request.opset), std::back_inserter(warnings));
+    return warnings;
 }
 
 } // namespace
 
+const std::vector<std::string>& targets() {
+    static const std::vector<std::string> names{"onnxruntime"};
+    return names;
+}
+
 Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request) {
+    if (!request.target.empty() && std::ranges::count(targets(), request.target) == 0)
+        fail("there is no target ", quote(request.target), "; the targets are ", join(targets()));
+    declare_externs(model, own, request.options);
     // Copying a large graph is a good part of a short run, so it is done only for `assumptions` to work on.
     const std::optional<ir::Model> loaded =
         may_assume(model.graph, request.shapes) ? std::optional(model) : std::nullopt;
@@ -48,9 +89,9 @@ Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled
         request.check || gates.limits_error() ? std::optional(model) : std::nullopt;
     Optimization done;
     done.before = comparing::summarize(model.graph);
-    done.warnings = in_opset(model, request.opset,
-                             [&](ir::Model& moved) { done.report = transform(moved, own, request, &done.unused); });
-    if (request.opset != 0)
+    done.warnings =
+        in_opset(model, request, [&](ir::Model& moved) { done.report = transform(moved, own, request, &done.unused); });
+    if (request.opset != 0 || !request.target.empty())
         done.report.nodes_after = optimizing::saved_nodes(model.graph);
     done.after = comparing::summarize(model.graph);
     done.after.nodes = done.report.nodes_after;
@@ -70,7 +111,7 @@ Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled
         quiet.options.trace = nullptr;
         quiet.options.observe = nullptr;
         const auto work = [&](ir::Model& other) {
-            in_opset(other, quiet.opset, [&](ir::Model& moved) { transform(moved, own, quiet); });
+            in_opset(other, quiet, [&](ir::Model& moved) { transform(moved, own, quiet); });
         };
         done.assumptions = assumptions(*loaded, request.shapes, work, &model.graph);
     }

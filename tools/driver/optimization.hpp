@@ -20,7 +20,13 @@ struct OptimizeRequest {
     bool no_std = false, check = false;
     comparing::Gates gates = {};
     std::vector<Expectation> expect = {};
+    /// Empty, or one of `targets()`.
+    std::string target = {};
+    bool inline_functions = false;
 };
+
+/// The runtimes whose own operators a last phase can make.
+const std::vector<std::string>& targets();
 
 struct Optimization {
     Report report;

@@ -6,6 +6,7 @@
 #include "rewrite/settings.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
+#include "tools/driver/rules.hpp"
 #include "tools/view/render.hpp"
 
 #include <algorithm>
@@ -71,6 +72,9 @@ void require_picture_path(const std::string& path) {
 
 std::string write_picture(ir::Model model, ViewRequest request, const std::string& path) {
     require_picture_path(path);
+    declare_externs(model, request.rules, request.options);
+    if (request.against)
+        declare_externs(*request.against, request.rules, request.options);
     shapes::apply(model, request.shapes);
     if (request.against)
         shapes::apply(*request.against, request.shapes);

@@ -35,8 +35,8 @@ class Binding {
     /// False for an optional variable that is absent.
     explicit operator bool() const { return !term_.is(detail::Term::Kind::absent); }
 
-    /// `T` is `Value`, `Dimension`, `bool`, `std::int64_t`, `double`, `std::string`, `DType`, or a
-    /// `std::vector` of those. An absent variable gives `T{}`; one of another type throws `Error`.
+    /// `T` is `Value`, `Tensor` (of a constant), `Dimension`, `bool`, `std::int64_t`, `double`, `std::string`, `DType`,
+    /// or a `std::vector` of those. An absent variable gives `T{}`; one of another type throws `Error`.
     template <class T> [[nodiscard]] T as() const {
         T result{};
         if (*this)
@@ -47,6 +47,7 @@ class Binding {
   private:
     friend struct detail::Access;
     void read(Value& out) const;
+    void read(Tensor& out) const;
     void read(Dimension& out) const;
     void read(std::string& out) const;
     void read(bool& out) const { out = term_.as_bool(); }
@@ -82,6 +83,9 @@ struct Match {
 /// of every rule and parameterless pattern that the rule file itself declares.
 std::vector<Match> find(const Model& model, const RuleSet& rules, std::string_view name = {},
                         const Options& options = {});
+
+/// Tells the model what the set's `extern op`s mean, so that it can infer and run them. No rule is applied.
+void declare(Model& model, const RuleSet& rules, const Options& options = {});
 
 /// Applies the rules to a fixed point, then searches their laws. If it throws, the model is still
 /// valid and computes what it did, but may be partly rewritten.

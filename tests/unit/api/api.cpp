@@ -1,6 +1,7 @@
 #include <reweave/reweave.hpp>
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 
 #include <fstream>
 #include <thread>
@@ -134,7 +135,7 @@ TEST_CASE("threads share a rule set") {
 }
 
 TEST_CASE("an archive with a right checksum and wrong contents is refused or harmless") {
-    std::ifstream file("tests/fixtures/version1.rwa", std::ios::binary);
+    std::ifstream file(GENERATE("tests/fixtures/version1.rwa", "tests/fixtures/version2.rwa"), std::ios::binary);
     const std::string original(std::istreambuf_iterator<char>(file), {});
     const Model model = load("tests/fixtures/version1.onnxtxt");
     int refused = 0;

@@ -207,6 +207,8 @@ class Matcher {
         case Kind::literal:
         case Kind::list: return when(equals(graph_[value].facts.constant, literal_of(syntax)));
         case Kind::constrained: return combine(match(syntax[0], value), constraint(syntax, graph_[value].facts));
+        case Kind::prefix: return when(match(syntax[0], value).empty());
+        case Kind::tuple: return outputs(syntax, value);
         case Kind::bind:
         case Kind::both:
             rows = match(syntax[0], value);
@@ -223,6 +225,23 @@ class Matcher {
                 syntax.is(Kind::call) ? find(Declaration::Kind::pattern, syntax[0].name) : nullptr)
             return call(*named, syntax, value);
         return node(syntax, value);
+    }
+
+    /// An output that nothing reads counts only where the tuple requires it.
+    Rows outputs(const Syntax& tuple, ValueId value) {
+        if (!graph_[value].producer)
+            return {};
+        std::vector<ValueId> given = graph_.producer(value)->outputs;
+        Parts patterns;
+        for (const Syntax& item : tuple.children)
+            patterns.push_back(&item);
+        for (std::size_t slot = 0; slot < given.size(); ++slot)
+            if (!graph_[given[slot]].is_used() && !patterns.back()->is(Kind::spread) &&
+                (slot >= patterns.size() || is_marked(*patterns[slot])))
+                given[slot] = {};
+        while (!given.empty() && !given.back())
+            given.pop_back();
+        return inputs(patterns, given, false);
     }
 
     static Rows constraint(const Syntax& syntax, const ir::Facts& facts) {
@@ -435,6 +454,23 @@ class Matcher {
         if (syntax.is(Kind::literal) || syntax.is(Kind::variable))
             return syntax.is(Kind::literal) ? syntax.literal : read(row, syntax.name);
         const std::string& name = syntax.is(Kind::call) ? syntax[0].name : syntax.name;
+        if (const Declaration* function = syntax.is(Kind::call) ? find(Declaration::Kind::function, name) : nullptr) {
+            Row arguments;
+            for (const compiler::Formal& formal : function->formals)
+                arguments.emplace(formal.name.text, part(1 + arguments.size()));
+            return evaluate(function->results[0], arguments);
+        }
+        if (name == "users") {
+            std::set<ValueId> readers;
+            for (const ir::Use use : graph_[value(1)].uses)
+                readers.insert(graph_[use.node].outputs[0]);
+            Term::List items;
+            for (const ValueId reader : readers)
+                items.push_back(Term::value(reader.index));
+            return Term::list(std::move(items));
+        }
+        if (name == "in")
+            return Term::boolean(std::ranges::count(part(1).as_list(), part(0)) > 0);
         if (name == "uses")
             return Term::integer(std::ssize(graph_[value(0)].uses) + graph_[value(0)].output_count);
         return Term::boolean(name == "=="          ? part(0) == part(1)

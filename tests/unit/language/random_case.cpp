@@ -48,7 +48,8 @@ class Generator {
         for (std::size_t count = 5 + below(6); count > 0; --count)
             add_node();
         std::vector<Text> declarations{recursive("R(p)", false), recursive("S(p, m?)", true),
-                                       R"(op Twice in "test" (x) = x + x;)"};
+                                       R"(op Twice in "test" (x) = x + x;)",
+                                       "fn reads(a: tensor, b: tensor) -> bool = a in users(b);"};
         if (chance(2))
             declarations.emplace_back("law commutative Add, Mul;");
         if (chance(2))
@@ -157,6 +158,7 @@ class Generator {
             return body;
         const std::string first = certain_[below(certain_.size())], second = certain_[below(certain_.size())];
         const std::string guard = chance(3)   ? cat("!(", first, " == ", second, ") || !present(", second, ')')
+                                  : chance(4) ? cat("reads(", first, ", ", second, ')')
                                   : chance(2) ? cat("sealed(", first, ", ", second, ')')
                                               : cat("n == 1 || ", first, ".is_output");
         return glue({body, " let n = ", second, ".uses where ", guard});
@@ -185,7 +187,7 @@ class Generator {
         const auto upstream = [&] {
             return pattern(chance(2) ? values_[value].inputs[0] : below(value), depth - 1, certain);
         };
-        switch (below(16)) {
+        switch (below(18)) {
         case 0:
         case 1:
             return glue(
@@ -201,8 +203,18 @@ class Generator {
         case 6:
         case 7:
         case 8: return dominator(value, depth, certain);
+        case 9: return glue({"(", shuffle({node(value, depth, certain), negation()}, " & "), ")"});
+        case 10:
+            return glue({"(", pick({"(_,)", "(v0, o?)", "(_, v1)", "(_...)", "(_: [_, _, d], _?)"}), " @ ",
+                         node(value, depth, certain), ")"});
         default: return node(value, depth, certain);
         }
+    }
+
+    /// Its variables stand nowhere else.
+    Text negation() {
+        return glue({"!", pick({"Unary", "(_: const)", "Any(lone, lone)", "Any(!Relu, ..)", "R(Add)",
+                                "(Add | Mul)(Relu, _)"})});
     }
 
     /// Its top may have alternatives that bind different variables, and may share one with its bottom.

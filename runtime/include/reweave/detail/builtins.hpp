@@ -1,4 +1,4 @@
-// The operators, fields and functions of the rule language's expressions.
+// The operators, fields and functions of the rule language's expressions, and what those can replace.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +30,7 @@
     X(lowest, ".min", "(tensor) -> float", contextual) \
     X(highest, ".max", "(tensor) -> float", contextual) \
     X(op, ".op", "(tensor) -> op", plain) \
-    X(len, "len", "([T]) -> int", plain) \
+    X(len, "len", "([T]) -> int; (string) -> int", plain) \
     X(gather, "gather", "([T], [int]) -> [T]", plain) \
     X(concat, "concat", "([T]...) -> [T]", plain) \
     X(range, "range", "(int) -> [int]; (int, int) -> [int]", plain) \
@@ -66,7 +66,13 @@
     X(has, "has", "(table, tensor) -> bool; (table, string) -> bool", plain) \
     X(constant, "constant", "(dtype, float) -> tensor; (dtype, [float]) -> tensor; (dtype, bool) -> tensor", plain) \
     X(opset, "opset", "() -> int", plain) \
-    X(outline, "outline", "(string, string) -> tensor", barred)
+    X(outline, "outline", "(string, string) -> tensor", barred) /* a third operand is `constants` */ \
+    X(split, "split", "(string, string) -> [string]", plain) \
+    X(join, "join", "([string], string) -> string", plain) \
+    X(users, "users", "(tensor) -> [tensor]", barred) \
+    X(nodes, "nodes", "(tensor) -> [tensor]; (graph) -> [tensor]", barred) \
+    X(inline_body, "inline", "(graph, [tensor]) -> [tensor]", barred) \
+    X(typed, "->", "", barred)        /* (dtype, [int]) is a value of which only the type is known */
 // clang-format on
 
 namespace reweave::detail {
@@ -74,5 +80,12 @@ namespace reweave::detail {
 #define REWEAVE_ENUMERATOR(enumerator, spelling, signatures, in_laws) enumerator,
 enum class Fn : std::uint8_t { REWEAVE_BUILTINS(REWEAVE_ENUMERATOR) };
 #undef REWEAVE_ENUMERATOR
+
+/// What the replacement of a definition's match stands for.
+enum class Extent : std::uint8_t {
+    values, ///< one value for each root
+    node,   ///< all the outputs of the root's node
+    region, ///< a largest set of nodes that each fit the root
+};
 
 } // namespace reweave::detail

@@ -47,6 +47,7 @@ struct DefinitionTable {
     std::vector<Slot> preference, shared;
     std::vector<Root> roots;
     bool (*steps)(Scope&);
+    Extent extent;
 };
 
 struct RuleTable {
@@ -55,6 +56,8 @@ struct RuleTable {
     bool once, own;
     std::uint32_t definition;
     std::vector<Part> (*results)(Scope&);
+    bool copies;
+    std::string_view phase;
 };
 
 /// Puts a rule set together from its tables.
@@ -67,6 +70,10 @@ class Assembler {
     void op(const OpTable& table);
     void definition(const DefinitionTable& table);
     void rule(const RuleTable& table);
+    /// The `fn`s, the `extern op`s and the phases, which stay data. After every `op`.
+    void declarations(std::string_view archive);
+    /// An `extern fn` that one of those calls.
+    void external(std::uint32_t index, Term (*call)(Scope&, std::span<const Term>));
     void laws(std::string_view archive);
     RuleSet finish();
 
@@ -76,6 +83,7 @@ class Assembler {
 
 Binding to_binding(const Scope& scope, const Term& term);
 Term to_term(const Scope& scope, Value value);
+Term to_term(const Scope& scope, const Tensor& constant);
 inline Term to_term(const Scope& /*scope*/, bool value) {
     return Term::boolean(value);
 }
@@ -101,9 +109,9 @@ template <class T> Term to_term(const Scope& scope, const std::vector<T>& values
 
 template <class Result, class... Parameters>
 Term call_extern([[maybe_unused]] Scope& scope, Result (*function)(Parameters...),
-                 [[maybe_unused]] std::initializer_list<Term> terms) {
+                 [[maybe_unused]] std::span<const Term> terms) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
-        return to_term(scope, function(to_binding(scope, terms.begin()[I]).template as<std::decay_t<Parameters>>()...));
+        return to_term(scope, function(to_binding(scope, terms[I]).template as<std::decay_t<Parameters>>()...));
     }(std::index_sequence_for<Parameters...>());
 }
 

@@ -92,6 +92,10 @@ class Matcher {
     Rows either(Rows a, Rows b);
     /// The inputs of the node that makes `value`, against patterns that may be optional or repeat.
     Rows inputs(ValueIndex value, std::span<const InputPattern> patterns, bool open);
+    /// The same for its outputs. One that nothing reads counts as left out, unless a pattern needs it.
+    Rows outputs(ValueIndex value, std::span<const InputPattern> patterns);
+    /// One row that assigns nothing, if the pattern, whose item is `item`, does not match.
+    Rows unless(Subpattern pattern, std::uint32_t item, ValueIndex value);
     /// A tree of `op` nodes, in any grouping, with `leaves` as its operands.
     Rows regrouped(ValueIndex value, std::string_view op, bool commutative, Numerics level,
                    std::span<const Subpattern> leaves);

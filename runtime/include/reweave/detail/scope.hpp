@@ -46,6 +46,8 @@ class Scope {
     [[nodiscard]] Term parameter(std::uint32_t index) const;
     Term apply(Fn fn, std::span<const Term> operands);
     Term operator()(Fn fn, std::initializer_list<Term> operands) { return apply(fn, operands); }
+    /// A `fn` of the rule file.
+    Term call(std::uint32_t function, Term::List arguments);
     Term node(const NewNode& node);
     /// `[element for slots in source if filter]`; the filter may be empty.
     Term comprehension(const Term& source, std::span<const Slot> slots, const Thunk& element, const Thunk& filter);

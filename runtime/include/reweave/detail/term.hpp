@@ -6,6 +6,9 @@
 #include <memory>
 #include <vector>
 
+namespace reweave {
+class Tensor;
+}
 namespace reweave::ir {
 class Dim;
 class Op;
@@ -28,6 +31,8 @@ class Term {
         table, ///< terms by name
         value, ///< a value of the graph
         op,
+        stored, ///< a tensor in a table, which becomes a constant of the graph when it is read
+        graph,  ///< a body of a node
     };
     using List = std::vector<Term>;
 
@@ -46,6 +51,8 @@ class Term {
     /// An integer if it is known.
     static Term dim(const ir::Dim& value);
     static Term op(const ir::Op& value);
+    static Term stored(const Tensor& value);
+    static Term graph(std::uint32_t node, std::uint32_t body) { return {Kind::graph, std::int64_t{body} << 32 | node}; }
 
     [[nodiscard]] Kind kind() const { return kind_; }
     [[nodiscard]] bool is(Kind kind) const { return kind_ == kind; }
@@ -66,6 +73,9 @@ class Term {
     /// An integer converts.
     [[nodiscard]] ir::Dim as_dim() const;
     [[nodiscard]] const ir::Op& as_op() const;
+    [[nodiscard]] const Tensor& as_stored() const;
+    /// The node, and which of its bodies.
+    [[nodiscard]] std::pair<std::uint32_t, std::uint32_t> as_graph() const;
     /// The entry of a table; null if there is none.
     [[nodiscard]] const Term* find(std::string_view name) const;
 

@@ -1,0 +1,344 @@
+"""Each operator of std.contrib has ONNX Runtime's signature, and computes what ONNX Runtime does."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+from harness import ROOT, assert_close, operators, oracle, refusal, report, reweave
+from onnx import helper, numpy_helper
+from onnxruntime.capi._pybind_state import get_all_operator_schema
+
+SOURCE = (ROOT / "rules/contrib.rules").read_text()
+HEADS = re.findall(
+    r'^extern op (\w+) in "([\w.]*)"(?: as "(\w+)")?\s+\((.*?)\)(?:\s+outputs >= (\d+))?', SOURCE, re.M | re.S
+)
+DECLARED = {alias or name: (domain, formals, int(least or 1)) for name, domain, alias, formals, least in HEADS}
+del DECLARED["CompactedCache"]  # a part of GroupQueryAttention
+# ONNX Runtime has no kernel for these on a CPU.
+UNRUNNABLE = {"BiasAdd", "BiasSplitGelu", "GemmFastGelu", "GroupNorm", "NhwcConv", "QLinearReduceMean", "SkipGroupNorm"}
+TYPES = {
+    "INT": "int",
+    "FLOAT": "float",
+    "STRING": "string",
+    "INTS": "[int]",
+    "FLOATS": "[float]",
+    "STRINGS": "[string]",
+}
+rng = np.random.default_rng(0)
+
+
+def real(*shape, scale=1.0):
+    return np.asarray(scale * rng.standard_normal(shape), np.float32)
+
+
+def steps(*shape):
+    return np.asarray(rng.uniform(0.01, 0.03, shape), np.float32)
+
+
+def u8(*shape):
+    return np.asarray(rng.integers(0, 256, shape), np.uint8)
+
+
+def i8(*shape):
+    """Of seven bits: without VNNI, ONNX Runtime's sums of larger products saturate."""
+    return np.asarray(rng.integers(-63, 64, shape), np.int8)
+
+
+def i32(values):
+    return np.asarray(values, np.int32)
+
+
+def quantised(*shape):
+    return u8(*shape), steps(), np.uint8(120)
+
+
+class Case:
+    """The first input is fed, and the others are constants. `outputs` lists the slots that are compared."""
+
+    def __init__(self, op, *inputs, outputs=(0,), within=1e-4, imports=17, **attributes):
+        self.op, self.inputs, self.outputs, self.within = op, inputs, outputs, within
+        self.opset, self.attributes = imports, attributes
+
+    def model(self, with_shapes=False):
+        names = ["" if data is None else f"x{i}" for i, data in enumerate(self.inputs)]
+        domain, _, least = DECLARED[self.op]
+        results = [f"y{i}" if i in self.outputs or i < least else "" for i in range(max(least, max(self.outputs) + 1))]
+        nodes = [helper.make_node(self.op, names, results, domain=domain, **self.attributes)]
+        outputs = [f"y{i}" for i in self.outputs]
+        if with_shapes:
+            nodes += [helper.make_node("Shape", [name], [f"{name}_shape"]) for name in outputs]
+            outputs = [f"{name}_shape" for name in outputs]
+        first = self.inputs[0]
+        graph = helper.make_graph(
+            nodes,
+            "g",
+            [helper.make_tensor_value_info("x0", helper.np_dtype_to_tensor_dtype(first.dtype), first.shape)],
+            [helper.make_empty_tensor_value_info(name) for name in outputs],
+            [numpy_helper.from_array(np.asarray(d), n) for n, d in list(zip(names, self.inputs, strict=True))[1:] if n],
+        )
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+def grouped(fresh, old, lengths, *, packed=False, total=None, more=(), within=1e-4, **attributes):
+    """Four heads of queries on two of keys, each of size 16. The cache is zero past each row's length."""
+    rows = len(lengths)
+    qkv = [real(rows, fresh, 128), None, None] if packed else [real(rows, fresh, width) for width in (64, 32, 32)]
+    used = np.arange(old)[:, None] < np.reshape(lengths, (-1, 1, 1, 1)) - fresh
+    past = [real(rows, 2, old, 16) * used for _ in range(2)]
+    angles = real(16, 8)
+    tables = [np.cos(angles), np.sin(angles)] if attributes.get("do_rotary") else [None, None]
+    inputs = *qkv, *past, i32(lengths) - 1, i32(total or old + fresh), *tables, *more
+    heads = {"num_heads": 4, "kv_num_heads": 2}
+    return Case("GroupQueryAttention", *inputs, outputs=(0, 1, 2), within=within, **heads, **attributes)
+
+
+def projected(*rest, **attributes):
+    return Case("Attention", real(2, 3, 8), real(8, 24, scale=0.5), real(24), *rest, num_heads=2, **attributes)
+
+
+def several_heads(*rest, keys=5, **attributes):
+    return Case(
+        "MultiHeadAttention", real(2, 3, 8), real(2, keys, 8), real(2, keys, 8), *rest, num_heads=2, **attributes
+    )
+
+
+def few_bits(bits, depth, zeros=None, bias=None):
+    blocks = -(-depth // 16)
+    inputs = real(2, 3, depth), u8(4, blocks, 2 * bits), steps(4 * blocks), zeros, None, bias
+    return Case("MatMulNBits", *inputs, K=depth, N=4, bits=bits, block_size=16)
+
+
+def recurrent(*scales):
+    inputs = real(3, 2, 4), i8(2, 4, 12), i8(2, 3, 12), real(2, 24), None, real(2, 2, 3, scale=0.3), None, None
+    coding = steps(*scales) / 3, np.zeros(scales, np.int8)
+    attributes = {"direction": "bidirectional", "hidden_size": 3}
+    return Case("DynamicQuantizeLSTM", *inputs, *coding, *coding, outputs=(0, 1, 2), within=0.03, **attributes)
+
+
+IDS, SEGMENTS, MASK = i32([[1, 5, 2], [3, 0, 0]]), i32([[0, 1, 1], [0, 0, 1]]), i32([[1, 1, 1], [1, 0, 0]])
+RESULT = np.float32(0.03), np.uint8(125)
+CASES = [
+    Case("Gelu", real(3, 4)),
+    Case("BiasGelu", real(3, 4), real(4)),
+    Case("FastGelu", real(3, 4)),
+    Case("FastGelu", real(3, 4), real(4)),
+    Case("QuickGelu", real(3, 4)),
+    Case("FusedMatMul", real(2, 4, 3), real(2, 5, 4), alpha=0.5, transA=1, transB=1),
+    Case("FusedMatMul", real(3, 2, 4), real(5, 2, 4), transBatchA=1, transBatchB=1, transB=1),
+    Case("TransposeMatMul", real(3, 4), real(5, 4), transB=1),
+    Case("FusedGemm", real(3, 4), real(5, 4), real(5), transB=1, activation="LeakyRelu", activation_alpha=0.2),
+    Case("FusedConv", real(1, 2, 5, 5), real(3, 2, 3, 3), real(3), activation="Relu", auto_pad="SAME_UPPER"),
+    Case(
+        "FusedConv",
+        real(1, 2, 3, 3),
+        real(3, 2, 1, 1),
+        None,
+        real(1, 3, 3, 3),
+        activation="Clip",
+        activation_params=[0.0, 1.0],
+    ),
+    Case("LayerNormalization", real(2, 3, 4), real(4), real(4), outputs=(0, 1, 2), imports=14),
+    Case("SimplifiedLayerNormalization", real(2, 3, 4), real(4), epsilon=0.01),
+    Case("SkipLayerNormalization", real(2, 3, 4), real(2, 3, 4), real(4), real(4), real(4), outputs=(0, 3)),
+    Case("SkipLayerNormalization", real(2, 3, 4), real(3, 4), real(4)),
+    Case("SkipSimplifiedLayerNormalization", real(2, 3, 4), real(2, 3, 4), real(4), real(4), outputs=(0, 3)),
+    Case(
+        "EmbedLayerNormalization",
+        IDS,
+        SEGMENTS,
+        real(6, 4),
+        real(5, 4),
+        real(2, 4),
+        real(4),
+        real(4),
+        MASK,
+        outputs=(0, 1, 2),
+    ),
+    Case(
+        "EmbedLayerNormalization",
+        IDS,
+        None,
+        real(6, 4),
+        real(5, 4),
+        None,
+        real(4),
+        real(4),
+        None,
+        SEGMENTS,
+        outputs=(0, 1),
+    ),
+    projected(),
+    projected(i32([3, 1]), scale=0.3),
+    projected(i32([3, 2, 1, 0])),
+    projected(MASK, None, real(1, 2, 3, 3), mask_filter_value=-2.0),
+    projected(i32(rng.integers(0, 2, (2, 3, 3))), mask_filter_value=-5.0),
+    projected(None, real(2, 2, 2, 4, 4), unidirectional=1, outputs=(0, 1)),
+    projected(qkv_hidden_sizes=[6, 6, 12]),
+    several_heads(),
+    several_heads(real(24), i32([5, 2]), real(2, 1, 3, 5)),
+    several_heads(None, None, None, real(2, 2, 4, 4), real(2, 2, 4, 4), keys=3, unidirectional=1, outputs=(0, 1, 2)),
+    Case("MultiHeadAttention", real(2, 3, 8), real(2, 2, 5, 4), real(2, 2, 5, 4), num_heads=2),
+    Case("RotaryEmbedding", real(2, 3, 8), np.int64([2]), real(6, 2), real(6, 2)),
+    Case("RotaryEmbedding", real(2, 2, 3, 4), np.int64(IDS), real(6, 2), real(6, 2), interleaved=1),
+    Case("RotaryEmbedding", real(2, 3, 16), np.int64(IDS), real(6, 2), real(6, 2), num_heads=2, rotary_embedding_dim=4),
+    grouped(3, 0, [3, 3], do_rotary=1, packed=True),
+    grouped(1, 4, [5, 3], do_rotary=1, rotary_interleaved=1),
+    grouped(2, 4, [6], do_rotary=1, scale=0.1),
+    grouped(1, 8, [4, 2], total=4, do_rotary=1),
+    grouped(5, 0, [5], local_window_size=2),
+    grouped(1, 4, [5, 4], local_window_size=2),
+    grouped(3, 0, [3], softcap=1.5),
+    grouped(3, 0, [3], smooth_softmax=1),
+    grouped(1, 4, [5, 3], do_rotary=1, more=(np.int64([[7], [1]]), real(2, 1, 1, 5))),
+    grouped(2, 3, [5], more=(None, None, real(4))),
+    few_bits(4, 32),
+    few_bits(4, 40, u8(4 * 2), real(4)),
+    few_bits(4, 32, real(4 * 2)),
+    few_bits(8, 32, u8(4 * 2)),
+    few_bits(2, 32),
+    Case("GatherBlockQuantized", u8(6, 16), np.int64(IDS), steps(6, 2), block_size=16),
+    Case("GatherBlockQuantized", u8(6, 16), np.int64(IDS), steps(6, 2), u8(6, 1), block_size=16),
+    Case("GatherBlockQuantized", u8(6, 32), np.int64(IDS), steps(6, 2), u8(6, 2), block_size=16, bits=8),
+    *(Case("MatMulBnb4", real(3, 32), u8(64), steps(8), K=32, N=4, block_size=16, quant_type=kind) for kind in (0, 1)),
+    Case("MatMulIntegerToFloat", u8(2, 3, 4), i8(4, 5), steps(), steps(5), np.uint8(100), i8(5), real(5)),
+    Case("DynamicQuantizeMatMul", real(2, 3, 4), i8(4, 5), steps(5), i8(5), real(5)),
+    Case(
+        "QAttention",
+        u8(2, 3, 8),
+        i8(8, 24),
+        real(24),
+        steps(),
+        steps(),
+        i32([3, 2]),
+        np.uint8(128),
+        np.int8(0),
+        num_heads=2,
+    ),
+    recurrent(2),
+    recurrent(2, 12),
+    Case("QuantizeLinear", real(3, 4), steps(4), u8(4), axis=1),
+    Case("DequantizeLinear", *quantised(3, 4)),
+    Case("QLinearAdd", *quantised(3, 4), *quantised(4), *RESULT),
+    Case("QLinearAdd", i8(3, 4), steps(), np.int8(0), i8(4), steps(), np.int8(3), steps(), np.int8(-2)),
+    Case("QLinearMul", *quantised(3, 4), *quantised(4), *RESULT),
+    Case("QLinearWhere", real(3, 4) > 0, *quantised(3, 4), *quantised(3, 4), *RESULT),
+    Case("QLinearSigmoid", *quantised(3, 4), np.float32(1 / 256), np.uint8(0)),
+    Case("QLinearLeakyRelu", *quantised(3, 4), *RESULT, alpha=0.3),
+    Case("QLinearSoftmax", *quantised(2, 3, 4), np.float32(1 / 256), np.uint8(0), axis=1, opset=13),
+    Case("QLinearSoftmax", *quantised(2, 3, 4), np.float32(1 / 256), np.uint8(0), axis=1, opset=11),
+    Case("QLinearConcat", np.array(RESULT[0]), RESULT[1], *quantised(3, 4), *quantised(3, 2), axis=1),
+    *(Case("QLinearGlobalAveragePool", *quantised(1, 3, 4, 4), *RESULT, channels_last=last) for last in (0, 1)),
+    *(
+        Case(
+            "QLinearAveragePool",
+            *quantised(1, 3, 4, 4),
+            *RESULT,
+            channels_last=last,
+            kernel_shape=[2, 2],
+            pads=[1, 0, 0, 1],
+        )
+        for last in (0, 1)
+    ),
+    Case("QGemm", *quantised(3, 4), i8(5, 4), steps(5), i8(5) * 0, i32(i8(5)) * 50, *RESULT, transB=1, alpha=0.5),
+    Case("QGemm", *quantised(3, 4), i8(4, 5), steps(), np.int8(3)),
+    Case(
+        "QEmbedLayerNormalization",
+        *(IDS, SEGMENTS, u8(6, 4), u8(5, 4), u8(2, 4), u8(4), u8(4), MASK),
+        *(steps() for _ in range(5)),
+        *(u8() for _ in range(5)),
+        outputs=(0, 1),
+    ),
+]
+
+
+@pytest.mark.parametrize("op", DECLARED)
+def test_signature(op):
+    domain, formals, least = DECLARED[op]
+    schema = min(
+        (s for s in get_all_operator_schema() if (s.name, s.domain) == (op, domain)), key=lambda s: s.since_version
+    )
+    formals = [" ".join(formal.split()) for formal in formals.split(",")]
+    marks = {"Single": "", "Optional": "?", "Variadic": "..."}
+    assert [re.sub(r"\w+", "", f) for f in formals if ":" not in f] == [marks[i.option.name] for i in schema.inputs]
+    attributes = {f.split(":")[0]: f.split(": ")[1].split(" = ") for f in formals if ":" in f}
+    assert {name: kind for name, (kind, *_) in attributes.items()} == {
+        n: TYPES[a.type.name] for n, a in schema.attributes.items()
+    }
+    for name, attribute in schema.attributes.items():
+        if (default := onnx.AttributeProto.FromString(attribute._default_value)).type:
+            value, written = helper.get_attribute_value(default), attributes[name][1]
+            assert (
+                written == f'"{value.decode()}"' if isinstance(value, bytes) else float(written) == pytest.approx(value)
+            )
+    assert least == max(1, schema.min_output)
+
+
+def test_every_operator_has_a_case():
+    assert {case.op for case in CASES} == set(DECLARED) - UNRUNNABLE
+
+
+def results_of(path, feed, folder, *flags):
+    np.save(folder / "x.npy", feed)
+    reweave("run", path, "--input", f"x0={folder / 'x.npy'}", "--outputs", folder / "out", "--threads", 1, *flags)
+    return [np.load(file) for file in sorted((folder / "out").iterdir())]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.op)
+def test_values_and_shapes(case, tmp_path):
+    onnx.save(case.model(), tmp_path / "in.onnx")
+    expected = oracle(case.model(), {"x0": case.inputs[0]})
+    for got, want in zip(
+        results_of(tmp_path / "in.onnx", case.inputs[0], tmp_path, "--engine", "reference"), expected, strict=True
+    ):
+        if want.dtype.itemsize == 1:  # a tie may round either way
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            assert np.abs(got.astype(int) - want).max() <= 1
+        else:
+            assert_close([got], [want], case.within)
+
+    onnx.save(case.model(with_shapes=True), tmp_path / "shapes.onnx")
+    reweave("optimize", tmp_path / "shapes.onnx", "-o", tmp_path / "folded.onnx")
+    folded = onnx.load(tmp_path / "folded.onnx")
+    assert set(operators(folded)) <= {"Identity"}
+    assert [tuple(shape) for shape in oracle(folded, {"x0": case.inputs[0]})] == [want.shape for want in expected]
+
+
+COMPILED = ["Attention", "GroupQueryAttention", "LayerNormalization", "MatMulNBits", "SkipLayerNormalization"]
+
+
+@pytest.mark.parametrize("op", COMPILED)
+def test_compiled(op, tmp_path):
+    case = [case for case in CASES if case.op == op][op != "LayerNormalization"]
+    onnx.save(case.model(), tmp_path / "in.onnx")
+    assert_close(
+        results_of(tmp_path / "in.onnx", case.inputs[0], tmp_path), oracle(case.model(), {"x0": case.inputs[0]})
+    )
+
+
+def test_constant_node_is_folded(tmp_path):
+    model = Case("BiasGelu", real(3, 4), real(4)).model()
+    model.graph.initializer.append(numpy_helper.from_array(real(3, 4), model.graph.input.pop().name))
+    onnx.save(model, tmp_path / "in.onnx")
+    assert report("optimize", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx", "--check")["nodes_after"] == 0
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        (Case("FastGelu", real(3), fresh=1), "its attribute 'fresh' is not declared"),
+        (projected(do_rotary=1), "do_rotary == 0"),
+        (
+            Case("SkipLayerNormalization", real(1, 2, 4), real(1, 2, 4), real(4), outputs=(1,)),
+            "output 1 has no stated meaning",
+        ),
+    ],
+    ids=["attribute", "where", "output"],
+)
+def test_what_has_no_meaning_is_kept_but_not_run(case, cause, tmp_path):
+    onnx.save(case.model(), tmp_path / "in.onnx")
+    reweave("optimize", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx")
+    assert operators(onnx.load(tmp_path / "out.onnx")) == [case.op]
+    for engine in "jit", "reference":
+        assert cause in refusal("run", tmp_path / "in.onnx", "--engine", engine)
