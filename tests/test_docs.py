@@ -37,8 +37,9 @@ def run_step(number, folder):
     section = re.search(rf"^## {number}\. .*?(?=^## )", TUTORIAL, re.DOTALL | re.MULTILINE)[0]
     (folder / "my.rules").write_text(re.search(r"```rules\n(.*?)```", section, re.DOTALL)[1])
     (folder / "examples").symlink_to(ROOT / "examples")
-    command = shlex.split(re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1])
-    return reweave(*command[1:], cwd=folder)
+    reweave("fmt", "--check", folder / "my.rules")
+    lines = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1].splitlines()
+    return "".join(reweave(*shlex.split(line)[1:], cwd=folder) for line in lines)
 
 
 @pytest.mark.parametrize(("step", "words"), [(1, ["Activated", "once", "conv1", "image"]), (2, ["Plain", "conv2"])])
@@ -47,13 +48,20 @@ def test_tutorial_matches(tmp_path, step, words):
     assert all(word in output for word in words), output
 
 
+def test_tutorial_tests_and_verifies(tmp_path):
+    output = run_step(4, tmp_path)
+    assert all(part in output for part in ("2 passed, 0 failed", "relu_twice: proved", "steps.html: 1 rewrite")), output
+    (tmp_path / "my.rules").write_text("rule relu_twice: Relu(r @ Neg(_)) => r;")
+    assert "refuted" in attempt("verify", tmp_path / "my.rules").stdout
+
+
 @pytest.mark.parametrize(
     ("step", "result"),
     [
         (3, "Conv Relu Conv Mul Cast Cast"),
-        (4, "Conv Relu Relu Conv Cast Cast"),
-        (5, "Conv Relu Relu Conv Mul"),
-        (6, "QuantizeLinear DequantizeLinear Conv Relu Relu QuantizeLinear DequantizeLinear Conv Mul Cast Cast"),
+        (5, "Conv Relu Relu Conv Cast Cast"),
+        (6, "Conv Relu Relu Conv Mul"),
+        (7, "QuantizeLinear DequantizeLinear Conv Relu Relu QuantizeLinear DequantizeLinear Conv Mul Cast Cast"),
     ],
 )
 def test_tutorial_rewrites(tmp_path, step, result):
