@@ -1,9 +1,16 @@
 # What the commands and the Python package do, apart from reading their arguments.
 reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}")
+list(FILTER sources EXCLUDE REGEX "/lsp/[^/]*$")
 add_library(reweave_tools STATIC ${sources})
 reweave_internal_target(reweave_tools QUICK)
 target_include_directories(reweave_tools PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(reweave_tools PUBLIC reweave_runtime reweave_compiler reweave_verify reweave_jit nlohmann_json::nlohmann_json)
+
+# Always optimised, as the compiler's front end is, since both run at each keystroke.
+reweave_sources(sources lsp)
+add_library(reweave_lsp STATIC ${sources})
+reweave_internal_target(reweave_lsp)
+target_link_libraries(reweave_lsp PUBLIC reweave_tools)
 
 # The parts of the pages are embedded when configuring, so that clang-tidy finds them before a build.
 set(definitions "")

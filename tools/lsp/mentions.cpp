@@ -199,10 +199,11 @@ void Mentions::bind_variables(const Statement& statement) {
             word.binder = pending = at;
         } else {
             word.binder = at;
-            const compiler::Variable* variable = variable_of(at);
+            const bool is_param = analysis.context.find(compiler::Space::param, word.text(), file) != nullptr;
+            const compiler::Variable* variable = is_param ? variable_of(at) : nullptr;
             const bool is_bound = (word.bracket != nowhere && word.bracket == statement.formals) ||
                                   (variable != nullptr && variable->span.end == word.token.span.end);
-            if (is_bound || analysis.context.find(compiler::Space::param, word.text(), file) == nullptr)
+            if (is_bound || !is_param)
                 binders.emplace(name, at);
             else
                 word = {word.token, Role::param, word.statement, word.bracket};
