@@ -88,6 +88,11 @@ def test_a_hint_is_a_quick_fix(editor, text, mended):
         ("rule twice: Neg(x) => x;\nexample $", "twice", "Relu"),
         ('op Silu in "d" (x, beta: float = 1.0) -> like x;\npattern P = Silu(x, $', "beta Silu", ""),
         ("extern fn f(x: $", "tensor int", "Relu"),
+        ("fn f(v: int) -> int = v;\nfn g(body: graph) -> int = $", "f g body nodes users", "v"),
+        ("fn f(v: $", "graph const", "Relu"),
+        ("rule r: Relu(x) => $", "FusedConv SkipLayerNormalization", ""),
+        ("rule r: Relu(x) => FusedConv(x, $", "activation", "perm"),
+        ("phase p { rule r: Relu(x) => x; $", "rule", "Relu"),
         ("// Rel$", "", "Relu rule"),
     ],
 )
@@ -141,6 +146,9 @@ def test_signature_help(editor, text, start, active):
         ("rule r: Relu(x) where x.sha$pe == [] => x;", [".shape: [int]"]),
         ("rule r: Relu(x) where $near(x, 1) => x;", ["near(tensor, float) -> bool"]),
         ("rule r: $Layout(x) => x;", ["Reshape", "Transpose"]),
+        ("rule r: Relu(x) => Fused$Conv(", ['extern op FusedConv in "com.microsoft"', "std.contrib"]),
+        ("fn f(x: tensor) -> int let $n = x.rank = n;", ["n: int"]),
+        ("rule r: If(c, then_branch = $a, ..) => c;", ["a: graph"]),
         ("rule r [$fast]: Neg(x) => x;", ["finite"]),
     ],
 )
@@ -190,6 +198,10 @@ def test_references_and_rename_reach_files_that_are_not_open(editor):
         "rule r: Neg(axis) where all([NEW > 1 for $NEW in axis.shape if NEW > 0]) => axis;",
         "param $NEW: int = 1; rule a: Neg(x) where x.rank > NEW => x; rule b: Abs(axis) => axis;",
         "extern fn $NEW(axis: int) -> bool; pattern P = Softmax(_, axis = axis) where NEW(axis);",
+        "fn $NEW(axis: int) -> int = if axis == 0 then 0 else NEW(axis - 1);",
+        'extern op E in "d" ($NEW, y) -> like NEW, f32[NEW.shape[0]];',
+        "rule r: ($NEW, i?) @ TopK(x, k, axis = 0) where NEW.rank == 1 => x, k;",
+        "test t: Relu(Relu($NEW: f32[2])) => Relu(NEW);",
         "rule $NEW: Neg(Neg(axis)) => axis; example NEW: Neg(Neg(x: f32[2]));",
     ],
 )
@@ -273,6 +285,16 @@ def test_each_rule_shows_its_matches_in_the_model(editor):
     assert shown == {"// model: m.onnxtxt": "4 nodes", "twice": "2 matches, at 'b', 'c'"}
     (editor.root / "m.onnxtxt").write_text(MODEL.replace("Relu(b)", "Neg(b)"))
     assert [lenses()[name] for name in ("twice", "Near")] == ["1 match, at 'b'", "1 match, at 'y'"]
+
+
+def test_rules_in_phases_and_regions_show_their_matches(editor):
+    (editor.root / "m.onnxtxt").write_text(MODEL)
+    rules = 'phase p { rule a: region(Relu) => outline("npu", "Part"); rule b: Erf(x) => QuickGelu(x); }'
+    lenses = editor.write("// model: m.onnxtxt\n" + rules).about("codeLens")[1:]
+    assert [(editor.text_in(lens.range), lens.command.title[:7]) for lens in lenses] == [
+        ("a", "1 match"),
+        ("b", "1 match"),
+    ]
 
 
 def test_a_rule_that_cannot_be_tried_spoils_no_other(editor):

@@ -78,7 +78,7 @@ class Completer {
         } else if (statement.kind == "phase") {
             add({after("before") ? "std" : "before", Kind::keyword});
         } else if (wants_type) {
-            for (unsigned base = 1; base <= static_cast<unsigned>(compiler::Base::table); ++base)
+            for (unsigned base = 1; base <= static_cast<unsigned>(compiler::Base::last); ++base)
                 add({to_string(core::Type{static_cast<compiler::Base>(base)}), Kind::type});
         } else if (after(".")) {
             add_fields();
@@ -225,6 +225,10 @@ class Completer {
         add_declared(Space::capitalised);
         for (const std::string& name : compiler::standard_names())
             add_callable(name, schema::find(ir::Op(name)) != nullptr ? Kind::operation : Kind::op_class);
+        const auto [contributed, file] = contributed_names();
+        for (const std::string& name : contributed.names(Space::capitalised, file))
+            if (contributed.find(Space::capitalised, name, file)->is(compiler::Declaration::Kind::op))
+                add_callable(name, Kind::operation);
         if (lists_operators)
             return;
         add_declared(Space::function);

@@ -165,9 +165,9 @@ std::string Signature::label() const {
 }
 
 std::vector<Signature> signatures_of(const Mentions& mentions, const std::string& name) {
-    const compiler::Context& context = mentions.analysis.context;
+    const auto [context, file] = names_for(mentions, name);
     for (const compiler::Space space : {compiler::Space::capitalised, compiler::Space::function})
-        if (const compiler::Symbol* symbol = context.find(space, name, mentions.file);
+        if (const compiler::Symbol* symbol = context.find(space, name, file);
             symbol != nullptr && !symbol->is(Declaration::Kind::op_class))
             return {declared_signature(*symbol->declaration)};
     for (const Special& special : specials)
@@ -176,7 +176,7 @@ std::vector<Signature> signatures_of(const Mentions& mentions, const std::string
     for (const core::Builtin& builtin : core::builtins())
         if (builtin.spelling == name)
             return read_signatures(name, builtin.signatures);
-    if (const std::optional<compiler::Operators> operators = find_operators(context, mentions.file, name))
+    if (const std::optional<compiler::Operators> operators = find_operators(context, file, name))
         return {operator_signature(context, *operators)};
     return {};
 }
@@ -193,9 +193,10 @@ std::vector<std::string> builtin_functions() {
 }
 
 std::vector<Formal> attributes_of(const Mentions& mentions, std::size_t owner) {
-    const compiler::Context& context = mentions.analysis.context;
-    const std::optional<compiler::Operators> operators =
-        owner != nowhere ? find_operators(context, mentions.file, mentions.words[owner].text()) : std::nullopt;
+    if (owner == nowhere)
+        return {};
+    const auto [context, file] = names_for(mentions, mentions.words[owner].text());
+    const std::optional<compiler::Operators> operators = find_operators(context, file, mentions.words[owner].text());
     std::vector<Formal> formals = operators ? operator_signature(context, *operators).formals : std::vector<Formal>();
     std::erase_if(formals, [](const Formal& formal) { return !formal.type; });
     return formals;

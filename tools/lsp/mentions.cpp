@@ -34,6 +34,20 @@ std::optional<compiler::Space> space_of(Role role) {
     }
 }
 
+Names contributed_names() {
+    static const compiler::Analysis analysis("import std.contrib;", "");
+    return {analysis.context, analysis.unit.files.front()};
+}
+
+Names names_for(const Mentions& mentions, const std::string& name) {
+    const Names own{mentions.analysis.context, mentions.file};
+    if (own.context.find(compiler::Space::capitalised, name, own.file) != nullptr)
+        return own;
+    const Names contributed = contributed_names();
+    const compiler::Symbol* symbol = contributed.context.find(compiler::Space::capitalised, name, contributed.file);
+    return symbol != nullptr && symbol->is(compiler::Declaration::Kind::op) ? contributed : own;
+}
+
 Mentions::Mentions(const compiler::Analysis& analysis) : analysis(analysis), file(analysis.unit.files.front()) {
     std::vector<compiler::Token> tokens;
     for (const compiler::Token& token : tokenize(file.source)) {
@@ -237,7 +251,10 @@ Span Mentions::span_of(const Statement& statement) const {
 
 const compiler::Symbol* Mentions::symbol_of(std::size_t index) const {
     const std::optional<compiler::Space> space = space_of(words[index].role);
-    return space ? analysis.context.find(*space, words[index].text(), file) : nullptr;
+    if (!space)
+        return nullptr;
+    const Names names = names_for(*this, words[index].text());
+    return names.context.find(*space, words[index].text(), names.file);
 }
 
 const compiler::File* Mentions::file_of(const Statement& import) const {

@@ -97,6 +97,16 @@ class Mentions {
     void bind_variables(const Statement& statement);
 };
 
+/// What a name is looked up in.
+struct Names {
+    const compiler::Context& context;
+    const compiler::File& file;
+};
+/// Those of `std.contrib`. Every file knows its operators, but the checker reads it only for one that uses them.
+Names contributed_names();
+/// Those of the file; or the contributed ones, for such an operator that the checker has not read.
+Names names_for(const Mentions& mentions, const std::string& name);
+
 /// The namespace of a role's names, if they are declared.
 std::optional<compiler::Space> space_of(Role role);
 
