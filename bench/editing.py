@@ -1,6 +1,7 @@
 """How long an editor waits for the language server after a keystroke, through pygls's client."""
 
 import asyncio
+import logging
 import re
 import statistics
 import time
@@ -57,6 +58,7 @@ async def keystrokes(above: str, below: str) -> dict[str, list[float]]:
 
 
 def run() -> None:
+    logging.getLogger("pygls").setLevel(logging.WARNING)  # a peer turns on INFO, at which it prints each message
     above, below = shipped_text(1000)
     (WORK / "edited.rules").write_text(above + below)
     fresh = [1000 * command(REWEAVE, "check", "--json", WORK / "edited.rules").seconds for _ in range(7)]
