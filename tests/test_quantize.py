@@ -120,6 +120,8 @@ LANGUAGE = """(int64[n, t] ids) => (float[m, 70] y) {
     ("flags", "opset", "kernel", "share", "least"),
     [
         ("--int8 --dynamic", 9, "MatMulInteger", 0.65, 0.999),
+        ("--int4", 17, "MatMulNBits", 0.62, 0.99),
+        ("--int4 --embeddings --fp16", 17, "MatMulNBits", 0.18, 0.99),
         ("--int4 --block 16 --embeddings", 21, "DequantizeLinear", 0.22, 0.99),
         ("--int8 --dynamic --embeddings", 17, "MatMulInteger", 0.3, 0.999),
         ("--int8 --dynamic --embeddings --fp16", 17, "MatMulInteger", 0.3, 0.999),

@@ -94,7 +94,7 @@ class Converter {
 
     /// The model's own, the one that is asked for, or the first that has what the conversion writes.
     std::int64_t choose_opset() {
-        const std::int64_t least = asked_.int4 ? 21 : is_static() ? 13 : quantises() ? 11 : 0;
+        const std::int64_t least = is_static() ? 13 : quantises() ? 11 : 0;
         const std::string_view reason = is_static() ? "a step for each channel" : "all that quantised layers need";
         if (asked_.opset != 0 && asked_.opset < least)
             fail("--opset ", asked_.opset, " is too old for this conversion: ", least, " is the first with ", reason);
@@ -285,6 +285,12 @@ class Converter {
         if ((asked_.int8 || asked_.int4) && !fired("quantize_weights") && !fired("quantize_dynamically") &&
             !fired("quantize_in_blocks"))
             result_.notes.emplace_back("No layer was quantised: that takes constant f32 weights and a finite range.");
+        bool has_calls = false;
+        for_each_node(model_.graph,
+                      [&](const ir::Graph& graph, NodeId id) { has_calls |= graph[id].callee != nullptr; });
+        if (has_calls)
+            result_.notes.emplace_back(
+                "Local functions were not converted; 'reweave optimize --inline-functions' expands them.");
         if (!asked_.fp16 || quantises())
             return;
         std::map<std::string, std::size_t> counts;
