@@ -50,7 +50,8 @@ def test_trace_lists_each_rewrite(case, tmp_path):
     arguments = case(graph, "rule abs_neg: Abs(-x) => Abs(x);\nrule abs_abs: Abs(a @ Abs(_)) => a;")
     done = attempt("optimize", *arguments, "--no-std", "-o", tmp_path / "out.onnx", "--trace", "--json")
     assert json.loads(done.stdout)["fired"] == {"abs_neg": 1, "abs_abs": 1}
-    assert [line.split(":")[0].split()[0] for line in done.stderr.splitlines()] == ["abs_neg", "abs_abs"]
+    traced = [line for line in done.stderr.splitlines() if not line.startswith("[")]  # a slow run tells its progress
+    assert [line.split(":")[0].split()[0] for line in traced] == ["abs_neg", "abs_abs"]
 
 
 def test_rules_apply_inside_bodies(case):
