@@ -3,6 +3,7 @@
 import random
 import re
 
+import numpy as np
 import onnx
 import onnx.parser
 import pytest
@@ -239,3 +240,97 @@ def random_graph(generator, dtype):
 def test_random_arithmetic_keeps_its_results(seed, tmp_path):
     graph = random_graph(random.Random(seed), "int32" if seed % 3 == 0 else "float")
     optimize(tmp_path, graph, None, "--numerics", "fast", positive=True)
+
+
+def layers(inputs, body, **weights):
+    model = onnx.parser.parse_model(f"{HEADER}g ({inputs}) => (float y) {body}")
+    for name, shape in weights.items():
+        values = np.random.default_rng(len(shape) + sum(shape)).normal(size=shape).astype("f")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    return onnx.shape_inference.infer_shapes(model)
+
+
+IMAGE, TOKENS = "float[1,32,16,16] x", "float[2,40,32] x"
+POOL = "AveragePool<kernel_shape = [2, 2], strides = [2, 2]>"
+BLUR = "AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], count_include_pad = {}>"
+NARROW = {"w": (8, 32, 1, 1), "b": (8,)}
+EVERY_OTHER = "<int64[2] s = {0, 0}, int64[2] e = {99, 99}, int64[2] a = {2, 3}, int64[2] k = {2, 2}>"
+LAYERS = {
+    "a pooling goes first": (layers(IMAGE, f"{{ c = Conv(x, w, b) y = {POOL}(c) }}", **NARROW), "Conv(AveragePool(x))"),
+    "a blur goes last": (
+        layers(IMAGE, f"{{ p = {BLUR.format(0)}(x) y = Conv(p, w, b) }}", **NARROW),
+        "AveragePool(Conv(x))",
+    ),
+    "a bias stays out of the padding": (
+        layers(IMAGE, f"{{ p = {BLUR.format(1)}(x) y = Conv(p, w, b) }}", **NARROW),
+        "Conv(AveragePool(x))",
+    ),
+    "a mean goes first": (
+        layers(IMAGE, "{ c = Conv(x, w, b) y = GlobalAveragePool(c) }", **NARROW),
+        "Conv(GlobalAveragePool(x))",
+    ),
+    "an enlargement goes last": (
+        layers(
+            IMAGE, '<float[4] s = {1, 1, 2, 2}> { r = Resize<mode = "linear">(x, , s) y = Conv(r, w, b) }', **NARROW
+        ),
+        "Resize(Conv(x))",
+    ),
+    "a reduction goes first": (
+        layers(IMAGE, "<float[4] s = {1, 1, 0.5, 0.5}> { c = Conv(x, w, b) y = Resize(c, , s) }", **NARROW),
+        "Conv(Resize(x))",
+    ),
+    "branches add up": (
+        layers(
+            IMAGE, "{ p = Conv<pads = [1, 1, 1, 1]>(x, v) q = Conv(x, w, b) y = Add(p, q) }", v=(8, 32, 3, 3), **NARROW
+        ),
+        "Conv(x)",
+    ),
+    "a joined enlargement goes last": (
+        layers(
+            f"{IMAGE}, float[1,480,2,2] z",
+            "<float[4] s = {1, 1, 8, 8}> { r = Resize(z, , s) j = Concat<axis = 1>(x, r) y = Conv(j, w) }",
+            w=(8, 512, 1, 1),
+        ),
+        "Add(Conv(x), Resize(Conv(z)))",
+    ),
+    "convolutions collapse": (
+        layers(IMAGE, "{ p = Conv(x, v, a) y = Conv(p, w, b) }", v=(32, 32, 3, 3), a=(32,), **NARROW),
+        "Conv(x)",
+    ),
+    "a bottleneck stays": (
+        layers(IMAGE, "{ p = Conv(x, w, b) y = Conv(p, v) }", v=(32, 8, 1, 1), **NARROW),
+        "Conv(Conv(x))",
+    ),
+    "linear layers collapse": (
+        layers(TOKENS, "{ p = MatMul(x, v) q = Add(p, a) y = MatMul(q, w) }", v=(32, 128), a=(128,), w=(128, 16)),
+        "Add(MatMul(x))",
+    ),
+    "a subsampling is a stride": (
+        layers(IMAGE, f"{EVERY_OTHER} {{ c = Conv(x, w) r = Relu(c) y = Slice(r, s, e, a, k) }}", w=(8, 32, 3, 3)),
+        "Relu(Conv(x))",
+    ),
+    "only the last row is computed": (
+        layers(
+            TOKENS,
+            "<int64 i = {-1}> { n = LayerNormalization(x, g) p = MatMul(n, w) t = Tanh(p) y = Gather<axis = 1>(t, i) }",
+            g=(32,),
+            w=(32, 64),
+        ),
+        "Tanh(MatMul(LayerNormalization(Gather(x))))",
+    ),
+    "a rising function goes last": (
+        layers(IMAGE, "{ s = Sigmoid(x) y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(s) }"),
+        "Sigmoid(MaxPool(x))",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_laws_reach_through_layers(name, tmp_path):
+    before, expected = LAYERS[name]
+    onnx.save(before, tmp_path / "in.onnx")
+    report("optimize", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx")
+    after = load(tmp_path / "out.onnx")
+    assert outline(after) == expected
+    assert_equivalent(before, after)

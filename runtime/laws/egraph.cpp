@@ -3,6 +3,7 @@
 #include "io/opset.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/infer.hpp"
+#include "ops/rates.hpp"
 #include "ops/traits.hpp"
 #include "support/hash.hpp"
 
@@ -37,9 +38,11 @@ bool is_finite(const Tensor& tensor) {
 }
 
 double price(const ir::Graph& graph, ir::NodeId node) {
-    constexpr double dispatch = 64;
-    const ops::Cost cost = ops::cost(graph, node);
-    return cost.flops + cost.bytes + dispatch;
+    // The same width everywhere, so that a model gives the same bytes on any machine.
+    constexpr double dispatch = 3, lanes = 8;
+    const ir::Op op = graph[node].op;
+    const bool is_product = op.is("MatMul") || op.is("Gemm") || op.is("Conv");
+    return ops::cycles(ops::cost(graph, node), is_product, lanes) + dispatch;
 }
 
 Classes without(const Classes& all, const Classes& some) {
@@ -86,7 +89,8 @@ HeadId EGraph::head_of(const ir::Node& node, std::size_t arity) {
     head.chain = is_in(library_.chains);
     // An old opset has Clip only with constant bounds.
     head.by_type = arity <= 2 && ((traits.elementwise && !node.op.is("Clip")) || node.op.is("MatMul"));
-    head.heavy = traits.mapping == ops::Mapping::many_to_many;
+    head.heavy =
+        traits.mapping == ops::Mapping::many_to_many && !node.op.is("Conv") && !node.op.name().ends_with("Pool");
     return static_cast<HeadId>(heads_.size() - 1);
 }
 
