@@ -14,7 +14,7 @@ HEADS = re.findall(
     r'^extern op (\w+) in "([\w.]*)"(?: as "(\w+)")?\s+\((.*?)\)(?:\s+outputs >= (\d+))?', SOURCE, re.M | re.S
 )
 DECLARED = {alias or name: (domain, formals, int(least or 1)) for name, domain, alias, formals, least in HEADS}
-del DECLARED["CompactedCache"]  # a part of GroupQueryAttention
+del DECLARED["CompactedCache"], DECLARED["UsualGroupQueryAttention"]  # parts of GroupQueryAttention
 # ONNX Runtime has no kernel for these on a CPU.
 UNRUNNABLE = {"BiasAdd", "BiasSplitGelu", "GemmFastGelu", "GroupNorm", "NhwcConv", "QLinearReduceMean", "SkipGroupNorm"}
 TYPES = {

@@ -321,3 +321,21 @@ def test_session_takes_the_meanings_of_rules(model):
     offloaded, feeds = reweave.optimize(model, rules), random_feeds(model)
     assert "Ramp" in operators(offloaded)
     assert_close(oracle(model, feeds), reweave.Session(offloaded, rules=rules).run(None, feeds))
+
+
+GROUPED = """<ir_version: 9, opset_import: ["" : 19, "com.microsoft" : 1]>
+g (float[b, s, 128] qkv, float[b, 2, p, 16] k, float[b, 2, p, 16] v, int32[b] ends, int32 total)
+    => (float[b, s, 64] y, float[b, 2, t, 16] keys, float[b, 2, t, 16] values) {
+    y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(qkv, , , k, v, ends, total)
+}"""
+
+
+def test_grouped_attention_is_compiled_again_only_for_padded_rows():
+    model, rng = onnx.parser.parse_model(GROUPED), np.random.default_rng(0)
+    session = reweave.Session(model)
+    for fresh, past, ends, compilations in [(5, 0, [4], 1), (1, 5, [5, 5], 1), (1, 6, [6, 3], 2), (1, 9, [2, 9], 2)]:
+        shapes = {"qkv": (len(ends), fresh, 128), "k": (len(ends), 2, past, 16), "v": (len(ends), 2, past, 16)}
+        feeds = {name: rng.normal(size=shape).astype("f") for name, shape in shapes.items()}
+        feeds |= {"ends": np.array(ends, np.int32), "total": np.array(past + fresh, np.int32)}
+        assert_close(session.run(None, feeds), oracle(model, feeds))
+        assert session.statistics().compilations == compilations

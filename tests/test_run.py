@@ -273,3 +273,28 @@ def test_refusals_are_one_line_and_write_nothing(tmp_path, graph, feed, words):
     assert all(word in message for word in words), message
     assert message.count("\n") == 1
     assert not (tmp_path / "out").exists()
+
+
+STEPS = {
+    "in a branch": """y = If(k) <then_branch = t () => (int32[1] u) { u = Cast<to = 6>(q) },
+                                 else_branch = e () => (int32[1] v) { v = Cast<to = 6>(q) }>""",
+    "after a branch": """r = If(k) <then_branch = t () => (double[1] u) { s = Mul(d, a)\n u = Mul(s, b) },
+                                    else_branch = e () => (double[1] v) { z = Mul(d, a)\n v = Mul(z, b) }>
+                         y = Cast<to = 6>(r)""",
+}
+
+
+@pytest.mark.parametrize("place", STEPS)
+def test_what_a_step_reads_keeps_its_rounding_across_a_body(tmp_path, place):
+    graph = f"""(double[1] d, bool k) => (int32[1] y) <double a = {{0.7}}, double b = {{10}}> {{
+        p = Mul(d, a)
+        q = Mul(p, b)
+        {STEPS[place]}
+    }}"""
+    assert interpreted(tmp_path, write(tmp_path, graph), {"d": np.array([3.0]), "k": np.array(True)}) == []
+
+
+def test_what_a_step_reads_is_no_fused_multiply_add(tmp_path):
+    graph = """(float[64] x, float[64] c) => (float[64] y) { p = Mul(x, x)\n q = Sub(p, c)\n r = Add(p, q)\n y = Sign(r) }"""
+    x = np.linspace(1, 2, 64, dtype="f")
+    assert interpreted(tmp_path, write(tmp_path, graph), {"x": x, "c": 2 * (x * x)}) == []

@@ -26,6 +26,7 @@ void print_json(const std::vector<fusion::PlannedKernel>& planned, const std::ve
         kernels.push_back({{"nodes", kernel.operators},
                            {"flops", static_cast<std::int64_t>(std::min(kernel.flops, 9e18))},
                            {"bytes", static_cast<std::int64_t>(std::min(kernel.bytes, 9e18))},
+                           {"cycles", static_cast<std::int64_t>(std::min(kernel.cycles, 9e18))},
                            {"method", kernel.method},
                            {"reason", kernel.reason}});
     print(driver::json_text({{"kernels", kernels}, {"deferred", deferred}}));

@@ -60,7 +60,7 @@ def _dense(dtypes: Mapping[str, np.dtype[Any] | None], name: str, value: ArrayLi
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     if dtype not in CODES:
         raise _native.Unsupported(f"input {name!r} has the unsupported element type {array.dtype}")
-    return np.require(array, dtype, "CA").view(DTYPES[CODES[dtype]])
+    return np.require(array, dtype, ["C", "A"]).view(DTYPES[CODES[dtype]])
 
 
 class Session:

@@ -31,6 +31,8 @@ StageCode generate_stage(const fusion::Plan& plan, const fusion::Stage& stage, b
     default:
         if (!anchor.window.tile.empty())
             generate_winograd(emitter);
+        else if (anchor.is_sparse())
+            generate_sparse_product(emitter);
         else
             (stage.open ? generate_open_contraction : generate_contraction)(emitter);
     }

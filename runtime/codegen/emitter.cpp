@@ -200,6 +200,69 @@ Value Emitter::address(TensorId id, const Value& start, const Coordinates& at) {
     return builder.offset(first, is_near ? builder.convert("trunc", offsets, DType::i32) : offsets, element);
 }
 
+std::optional<Int> Emitter::in_lane(const Index& index, Int lane) {
+    using AtomKind = fusion::IndexSpace::Atom::Kind;
+    if (!index.constant.is_known())
+        return std::nullopt;
+    Int sum = index.constant.value();
+    for (const Index::Term& term : index.terms) {
+        const auto& atom = space_[term.atom];
+        std::optional<Int> own;
+        if (atom.kind == AtomKind::variable) {
+            const auto is_it = [&](const auto& entry) {
+                return !entry.second.terms.empty() && entry.second.terms[0].atom == term.atom;
+            };
+            own = std::ranges::any_of(lanes_, is_it) ? std::optional(lane) : std::nullopt;
+        } else if (own = in_lane(atom.dividend, lane); own && *own >= 0 && atom.divisor.is_known()) {
+            own = atom.kind == AtomKind::quotient ? *own / atom.divisor.value() : *own % atom.divisor.value();
+        } else {
+            own.reset();
+        }
+        if (!own || !term.scale.is_known())
+            return std::nullopt;
+        sum += *own * term.scale.value();
+    }
+    return sum;
+}
+
+Value Emitter::load_in_runs(TensorId id, const Index& flat, Type type) {
+    constexpr std::size_t most_runs = 3;
+    Index same = flat.constant, varying;
+    for (const Index::Term& term : flat.terms) {
+        Index single;
+        single.terms = {term};
+        (lanes_of(single) > 1 ? varying : same).terms.push_back(term);
+    }
+    Dims places;
+    for (Int lane = 0; lane < type.lanes; ++lane) {
+        const std::optional<Int> place = in_lane(varying, lane);
+        if (!place)
+            return {};
+        places.push_back(*place);
+    }
+    // Each run reaches from one element to another, so it lies within the tensor.
+    std::vector<std::pair<Int, Int>> runs;
+    for (const Int place : std::set(places.begin(), places.end())) {
+        if (runs.empty() || place >= runs.back().first + type.lanes)
+            runs.emplace_back(place, 0);
+        runs.back().second = place - runs.back().first + 1;
+    }
+    if (runs.size() > most_runs || 2 * runs.size() > places.size())
+        return {};
+    const Value start = builder.offset(base(id), value(same), type.element);
+    Value result;
+    for (const auto& [first, count] : runs) {
+        const Value run =
+            builder.widen(builder.read(builder.offset(start, first, type.element), {type.element, count}), type.lanes);
+        Dims picks = fusion::iota(places.size());
+        for (Int& pick : picks)
+            pick = places[pick] >= first && places[pick] < first + count ? type.lanes + places[pick] - first : pick;
+        result = builder.shuffle(result ? result : run, run, picks);
+    }
+    --scattered_; // `address` has counted it
+    return result;
+}
+
 Value Emitter::load(TensorId id, const Coordinates& at) {
     const Primitive& tensor = program[id];
     if (tensor.kind == Kind::constant && tensor.size == 1 && fusion::is_half(tensor.dtype))
@@ -213,6 +276,9 @@ Value Emitter::load(TensorId id, const Coordinates& at) {
     for (std::size_t axis = 0; mask_ && axis < at.size(); ++axis)
         inside = inside && ir::is_at_most(1, tensor.shape[axis]) && space_.is_at_least(at[axis], 0) &&
                  space_.is_below(at[axis], tensor.shape[axis]);
+    if (inside && pointer.type.lanes > 1)
+        if (const Value joined = load_in_runs(id, dot(at, plan.layouts[id].strides), type))
+            return cast(builder, joined, type.element, tensor.dtype);
     if (!inside && type.lanes == 1) {
         type.lanes = mask_.type.lanes;
         pointer = builder.splat(pointer, type.lanes);
@@ -271,6 +337,8 @@ Value Emitter::map(TensorId id, const Coordinates& at) {
         return cast(builder, operands[0], type, primitive.dtype);
     if (!is_float(type) && (function == Scalar::div || function == Scalar::mod || function == Scalar::rem))
         check(builder.compare("eq", operands[1], IrWriter::integer(0, type)), id, "integer division by zero");
+    if (primitive.rounds_each_step && is_float(type) && (function == Scalar::add || function == Scalar::mul))
+        return builder.binary(function == Scalar::add ? "fadd" : "fmul", operands[0], operands[1]);
     return apply(builder, function, type, operands);
 }
 
@@ -389,6 +457,16 @@ void Emitter::finish(const Value& result, const Coordinates& at) {
         places[id] = std::move(here);
     }
     store(values[stage.root], places[stage.root]);
+}
+
+void Emitter::anticipate_pull(TensorId id, const Coordinates& at) {
+    if (plan.stored[id]) {
+        builder.prefetch(address(id, base(id), at));
+        return;
+    }
+    for (const TensorId operand : program[id].operands)
+        if (program[id].kind == Kind::map && program[operand].shape == program[id].shape)
+            return anticipate_pull(operand, at);
 }
 
 void Emitter::anticipate(const Coordinates& at) {

@@ -54,6 +54,8 @@ class Emitter {
     void store(const Value& result, const Coordinates& at);
     /// Prefetches what `finish` will read and write for the anchor's element `at`.
     void anticipate(const Coordinates& at);
+    /// The same for what `pull` will read through elementwise formulas. `at` may lie outside the tensor.
+    void anticipate_pull(TensorId id, const Coordinates& at);
     /// The first element of an operand of a strided anchor.
     Value operand(std::size_t slot);
     /// `bytes` more of the thread's own memory.
@@ -99,6 +101,10 @@ class Emitter {
     [[nodiscard]] bool is_within(const Index& index, unsigned bits) const;
     /// One pointer, if the elements are consecutive or the same; otherwise one for each lane.
     Value address(TensorId id, const Value& start, const Coordinates& at);
+    /// The value of `index` in one lane, if that alone decides it.
+    [[nodiscard]] std::optional<Int> in_lane(const Index& index, Int lane);
+    /// Elements whose places in a vector are the same for all vectors, as a few consecutive loads. Unset for others.
+    Value load_in_runs(TensorId id, const Index& flat, Type type);
     Value load(TensorId id, const Coordinates& at);
     Value evaluate(TensorId id, const Coordinates& at);
     Value compute(TensorId id, const Coordinates& at);
@@ -132,6 +138,7 @@ void generate_scatter(Emitter& emitter);
 void generate_window(Emitter& emitter);
 void generate_contraction(Emitter& emitter);
 void generate_open_contraction(Emitter& emitter);
+void generate_sparse_product(Emitter& emitter);
 void generate_winograd(Emitter& emitter);
 void generate_attention(Emitter& emitter);
 void generate_recurrence(Emitter& emitter);

@@ -115,6 +115,13 @@ Value IrWriter::stack(Int count) {
     return result;
 }
 
+Value IrWriter::table(std::span<const std::uint64_t> words) {
+    const std::string name = cat("@table", names_++);
+    declarations_.insert(cat(name, " = private constant [", words.size(), " x i64] [",
+                             join(words, ", ", [](std::uint64_t word) { return cat("i64 ", word); }), "]"));
+    return {name, {}};
+}
+
 Value IrWriter::integer(Int value, DType type) {
     if (type == DType::boolean)
         return {value != 0 ? "true" : "false", {type}};
@@ -242,8 +249,8 @@ Value IrWriter::instruction(std::string_view name, Type result, const Values& op
 }
 
 Value IrWriter::reinterpret(const Value& vector, DType element) {
-    const auto bytes = vector.type.lanes * static_cast<Int>(size_of(vector.type.element));
-    const Type type{element, bytes / static_cast<Int>(size_of(element))};
+    const auto bits = [](DType type) { return type == DType::boolean ? 1 : 8 * static_cast<Int>(size_of(type)); };
+    const Type type{element, vector.type.lanes * bits(vector.type.element) / bits(element)};
     return pure(type, cat("bitcast ", vector.typed(), " to ", type), vector.depth);
 }
 

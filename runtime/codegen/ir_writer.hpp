@@ -60,6 +60,9 @@ class IrWriter {
     /// Room on the stack for `count` floats.
     Value stack(Int count);
 
+    /// A pointer to these words, which the module holds.
+    Value table(std::span<const std::uint64_t> words);
+
     static Value integer(Int value, DType type = DType::i64);
     static Value real(double value, DType type = DType::f32);
     /// 0, `step`, 2 * `step`, ...

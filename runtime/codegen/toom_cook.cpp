@@ -6,7 +6,7 @@ namespace reweave::codegen {
 namespace {
 
 // Small, and exact in binary. The last point of every transform is at infinity.
-constexpr std::array<double, 7> points{0, 1, -1, 2, -2, 0.5, -0.5};
+constexpr std::array<double, 9> points{0, 1, -1, 2, -2, 0.5, -0.5, 0.75, -0.75};
 
 /// The product of (x - p) over the first `count` points but `skipped`, lowest power first.
 std::vector<double> with_roots(std::size_t count, std::size_t skipped) {

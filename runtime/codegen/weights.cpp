@@ -164,6 +164,8 @@ Packing packing_of(const fusion::Plan& plan, const fusion::Stage& stage) {
     packing.lanes = lanes;
     packing.kernel = anchor.window.kernel;
     packing.row = packing.panel * plan.step_bytes(stage) / 4;
+    if (anchor.is_sparse() && stage.storage == DType::f32 && packing.row % 256 == 0)
+        packing.row += 16; // such rows would all fall in the same sets of the cache
     Dims& shape = packing.shape;
     for (const fusion::Size& size : plan.program[anchor.operands[1]].shape)
         shape.push_back(shape.size() < packing.matrix_axes && view.strides[shape.size()] == 0 ? 1 : size.value());

@@ -3,6 +3,7 @@
 #include "fusion/lower.hpp"
 #include "fusion/markers.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/fragility.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -148,7 +149,25 @@ std::vector<Control::Filling> take_fillings(ir::Graph& graph, NodeId id) {
 
 } // namespace
 
-void detach_bodies(ir::Graph& graph, NodeId id, std::vector<Control>& controls) {
+std::set<NodeId> keep_fragility(ir::Graph& graph) {
+    std::vector<NodeId> nodes = graph.order();
+    std::erase_if(nodes, [&](NodeId id) { return graph[id].bodies.empty(); });
+    std::set<NodeId> read;
+    if (nodes.empty())
+        return read;
+    const ops::Fragility fragility(graph);
+    for (const NodeId id : nodes) {
+        for (const ir::Body& body : graph[id].bodies)
+            if (fragility.reads_outputs_of(id, body))
+                read.insert(id);
+        for (const ValueId operand : std::vector(graph[id].operands))
+            if (operand && fragility.is_read_exactly(operand))
+                markers::add_probe(graph, markers::step(), operand);
+    }
+    return read;
+}
+
+void detach_bodies(ir::Graph& graph, NodeId id, bool results_are_read, std::vector<Control>& controls) {
     if (graph[id].legacy || ops::why_unsupported(graph, id))
         return;
     Control& control = controls.emplace_back();
@@ -157,7 +176,10 @@ void detach_bodies(ir::Graph& graph, NodeId id, std::vector<Control>& controls) 
     std::vector<ir::Body> bodies = std::exchange(node.bodies, {});
     control.node = node;
     for (const ir::Body& body : bodies) {
-        control.bodies.push_back(closed(body.graph));
+        ir::Graph& own = control.bodies.emplace_back(closed(body.graph));
+        for (const ir::Graph::Output& output : std::vector(own.outputs()))
+            if (results_are_read && own[output.value].facts.shape.has_rank())
+                markers::add_probe(own, markers::step(), output.value);
         control.node.bodies.push_back({body.attribute, outline(body.graph)});
     }
     for (std::size_t slot = node.inputs().size(); slot < node.operands.size(); ++slot)
@@ -182,7 +204,7 @@ void detach_unranked(ir::Graph& graph, std::vector<Control>& controls) {
     };
     std::vector<NodeId> late;
     for (const NodeId id : graph.order())
-        if ((is_late[id.index] = std::ranges::any_of(graph[id].operands, waits)))
+        if ((is_late[id.index] = graph[id].op != markers::step() && std::ranges::any_of(graph[id].operands, waits)))
             late.push_back(id);
     if (std::ranges::none_of(late, [&](NodeId id) { return has_lowering(graph[id].op) || !graph[id].bodies.empty(); }))
         return;
@@ -196,6 +218,15 @@ void detach_unranked(ir::Graph& graph, std::vector<Control>& controls) {
             if (graph[output].is_output())
                 extractor.add_output(results.emplace_back(output));
     }
+    // Probes on what has moved go, and what is handed over gets its own.
+    const ops::Fragility fragility(graph);
+    for (const ir::Graph::Output& output : std::vector(graph.outputs()))
+        if (const ir::Node* probe = graph.producer(output.value);
+            markers::is_probe(graph, output.value) && waits(probe->operands[0]))
+            graph.replace_uses(output.value, graph.add_constant(Tensor::scalar(DType::boolean, 0)));
+    for (const ValueId input : extractor.inputs)
+        if (fragility.is_read_exactly(input))
+            markers::add_probe(graph, markers::step(), input);
     const NodeId call =
         graph.add_node(markers::control(), extractor.inputs, results.size(), {{"index", std::ssize(controls)}});
     for (std::size_t slot = 0; slot < results.size(); ++slot) {

@@ -3,6 +3,8 @@
 
 #include "graph/graph.hpp"
 
+#include <set>
+
 namespace reweave::fusion {
 
 struct Control {
@@ -23,8 +25,11 @@ struct Control {
     std::string subject;
 };
 
+/// Before any is detached: puts a `markers::step` on each value whose last bit a body needs. Gives the nodes whose
+/// bodies' results are needed so.
+std::set<ir::NodeId> keep_fragility(ir::Graph& graph);
 /// Turns an inferred node into a `markers::control`.
-void detach_bodies(ir::Graph& graph, ir::NodeId id, std::vector<Control>& controls);
+void detach_bodies(ir::Graph& graph, ir::NodeId id, bool results_are_read, std::vector<Control>& controls);
 
 /// Does the same with all that depends on a tensor of unknown rank, if some of it could be compiled.
 void detach_unranked(ir::Graph& graph, std::vector<Control>& controls);

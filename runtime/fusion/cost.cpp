@@ -1,19 +1,23 @@
 #include "fusion/cost.hpp"
 
+#include "ops/rates.hpp"
+
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 namespace reweave::fusion {
 namespace {
 
-// Bytes in a cycle, typical of server cores: from a core's own cache, from the one that cores share, and from beyond.
-constexpr double near_rate = 20, shared_cache_rate = 12, far_rate = 4.5;
-// Vector instructions in a cycle, and the share of that which a register tile reaches.
-constexpr double issue_rate = 2, tile_efficiency = 0.85;
+using ops::far_rate, ops::issue_rate, ops::near_rate, ops::shared_cache_rate, ops::tile_efficiency;
+
 // Cycles for one vector of one point in a Winograd transform, memory included.
 constexpr double transform_cycles = 5;
+// Of a product that leaves out zeros: the share of the loads' rate that it reaches, the cycles for listing one
+// element, and those for starting and ending a list, whose length is hard to predict.
+constexpr double sparse_efficiency = 0.92, listing_cycles = 0.8, list_cycles = 30;
 // More points than this lose too many digits in single precision.
-constexpr Int most_points_2d = 6, most_points_1d = 8;
+constexpr Int most_points_2d = 8, most_points_1d = 10;
 // Vector instructions for each element of a normalisation, each tap of a window or a reduction, each
 // score of an attention beside its products, and each unit of a recurrent cell.
 constexpr double normalize_work = 30, tap_work = 1.5, score_work = 24, cell_work = 100;
@@ -56,6 +60,13 @@ double product_work(const Plan& plan, const Stage& stage) {
     const double word = dot == Dot::quads ? 1 : dot == Dot::plain ? 7 : stage.group > 1 || coding->bits == 4 ? 1.5 : 2;
     const double step = coding->form == Coding::Form::scaled ? 1.3 * coding->block : word * coding->block / 4;
     return step / coding->span;
+}
+
+/// For one row and one tap: the products, and the listing of what is not zero.
+StageCycles sparse_cycles(const Machine& machine, SparseTile tile, double density, Int channels, Int columns) {
+    const double panels = ceil_div(columns, tile.vectors * machine.lanes), parts = ceil_div(channels, tile.channels);
+    const double step = std::max(2.0, (tile.vectors + 2) / issue_rate) / sparse_efficiency;
+    return {panels * (density * channels * step + parts * (list_cycles + tile.vectors)), listing_cycles * channels};
 }
 
 /// One step along the depth: bound by the multipliers, their latency, the decoders or the cache.
@@ -162,6 +173,15 @@ void set_prices(const Plan& plan, const Stage& stage, StageForm& form) {
         form.repeated_cycles = own.repeated;
         return;
     }
+    if (anchor.is_sparse()) {
+        const Int channels = shape(1)[shape(1).size() - 2], columns = shape(1).back();
+        const StageCycles own = sparse_cycles(machine, sparse_tile(plan, stage), anchor.density, channels, columns);
+        const double share =
+            static_cast<double>(product(window.kernel)) / columns / (anchor.kind == Kind::matmul ? channels : 1);
+        form.operation_cycles = own.shared * share;
+        form.repeated_cycles = own.repeated * share;
+        return;
+    }
     const auto products = [&](Int count) {
         return static_cast<double>(count) * product_work(plan, stage) / tile_efficiency;
     };
@@ -247,7 +267,7 @@ double TaskCost::cycles(Int lines, Int band, double share, bool has_halo) const 
         const Line& line = lines_[i];
         double arithmetic = counts[i] * (line.shared * part(i) + line.repeated);
         const double tile_rows = line.pixels * counts[i] / bands / (form.winograd ? winograd_pixels : 1);
-        if (form.contraction)
+        if (form.contraction && !form.sparse)
             arithmetic *= 1 + wasted_rows / std::max(tile_rows, 1.0);
         const double own_weights = size.weights * part(i);
         total += streaming_cycles(arithmetic, own_weights * (weights_stay ? 1 : bands)) + call_cycles * bands;
@@ -268,7 +288,7 @@ double TaskCost::cycles(Int lines, Int band, double share, bool has_halo) const 
 Int depth_passes(const Plan& plan, const Stage& stage) {
     if (!plan.has_weights(stage) || !plan.program[stage.anchor].window.tile.empty() ||
         !plan.program[stage.anchor].is_contraction() || plan.program[stage.anchor].dtype != DType::f32 ||
-        plan.coding_of(stage) != nullptr)
+        plan.coding_of(stage) != nullptr || plan.program[stage.anchor].is_sparse())
         return 1;
     const Primitive& anchor = plan.program[stage.anchor];
     const Dims weights = plan.program.typical(plan.program[anchor.operands[1]].shape);
@@ -309,7 +329,7 @@ Dims choose_winograd(const Machine& machine, const Window& window, Int channels,
     double least =
         0.9 * streaming_cycles(narrowness * product_cycles(machine, pixels, depth, columns), 4.0 * depth * columns);
     const Int points = kernel[0] == 1 || kernel[1] == 1 ? most_points_1d : most_points_2d;
-    const auto longest = [&](Int taps) { return taps == 1 ? 1 : std::min<Int>(points - taps + 1, 4); };
+    const auto longest = [&](Int taps) { return taps == 1 ? 1 : std::min<Int>(points - taps + 1, 6); };
     Dims best;
     for (Int height = 1; height <= longest(kernel[0]); ++height) {
         for (Int width = height == 1 ? 2 : 1; width <= longest(kernel[1]); ++width) {
@@ -328,6 +348,41 @@ Dims choose_winograd(const Machine& machine, const Window& window, Int channels,
         }
     }
     return best;
+}
+
+SparseTile choose_sparse_tile(const Machine& machine, Int rows, Int channels, Int columns) {
+    constexpr Int widest = 12, longest = 128;
+    SparseTile best;
+    double least = std::numeric_limits<double>::max();
+    for (Int vectors = 2; vectors <= widest; vectors += 2) {
+        const Int most = std::clamp<Int>(machine.l1 * 3 / 4 / (4 * vectors * machine.lanes) / 8 * 8, 8, longest);
+        const SparseTile tile{vectors, round_up(ceil_div(channels, ceil_div(channels, most)), 8)};
+        if (const double cycles = sparse_cycles(machine, tile, 0.5, channels, columns).shared; cycles < least) {
+            least = cycles;
+            best = tile;
+        }
+    }
+    if (rows > few_sparse_rows || 4 * channels * columns <= machine.l2)
+        return best;
+    constexpr Int long_row = 1024, short_part = 16;
+    const Int tiles = ceil_div(columns, 8 * machine.lanes);
+    const Int panels = round_up(ceil_div(columns, long_row), machine.threads);
+    return {8, std::min(short_part, round_up(channels, 8)), ceil_div(tiles, panels)};
+}
+
+SparseTile sparse_tile(const Plan& plan, const Stage& stage) {
+    const Primitive& anchor = plan.program[stage.anchor];
+    const Dims weights = plan.program.typical(plan.program[anchor.operands[1]].shape);
+    const Int rows = plan.options.shares_weights ? few_sparse_rows + 1 : plan.program.typical(anchor.rows());
+    return choose_sparse_tile(plan.options.machine, rows, weights[weights.size() - 2], weights.back());
+}
+
+bool gains_by_zeros(const Machine& machine, double density, Int rows, Int taps, Int channels, Int columns) {
+    const StageCycles own =
+        sparse_cycles(machine, choose_sparse_tile(machine, rows, channels, columns), density, channels, columns);
+    const double bytes = 4.0 * taps * channels * columns, read = 1 - std::pow(1 - density, rows);
+    const double sparse = streaming_cycles((own.shared + own.repeated) * rows * taps, bytes * read);
+    return sparse < 0.95 * streaming_cycles(product_cycles(machine, rows, taps * channels, columns), bytes);
 }
 
 Tile choose_tile(const Machine& machine, const Product& product) {

@@ -58,6 +58,20 @@ Dims choose_winograd(const Machine& machine, const Window& window, Int channels,
 /// How many of `tiles` to transform at once.
 Int winograd_batch(const Machine& machine, Int tiles, Int points, Int channels, Int columns);
 
+/// Up to this many rows, a product is bound by reading its weights.
+constexpr Int few_sparse_rows = 3;
+
+/// A product that leaves out zeros takes one row at a time through so many vectors of columns, and through a part
+/// of its channels whose weights stay in the nearest cache.
+struct SparseTile {
+    Int vectors = 1, channels = 8;
+    /// The tiles side by side in a panel. Memory leaves out a row of weights only if that is long.
+    Int spread = 1;
+};
+SparseTile choose_sparse_tile(const Machine& machine, Int rows, Int channels, Int columns);
+SparseTile sparse_tile(const Plan& plan, const Stage& stage);
+bool gains_by_zeros(const Machine& machine, double density, Int rows, Int taps, Int channels, Int columns);
+
 /// Runs of consecutive rows, by `depth` by `columns`, the columns shared among `parts` threads.
 struct Product {
     Dims runs;

@@ -95,6 +95,11 @@ void choose_tile(const Plan& plan, Stage& stage, std::span<const Block> calls, I
     const Primitive& anchor = plan.program[stage.anchor];
     const Machine& machine = plan.options.machine;
     Product problem = product_of(plan, stage);
+    if (anchor.is_sparse()) {
+        const SparseTile own = sparse_tile(plan, stage);
+        stage.tile = {1, own.vectors * own.spread};
+        return;
+    }
     problem.parts = group_count(plan, anchor) > 1 ? 1 : parts;
     if (stage.open || (plan.options.shares_weights && plan.has_weights(stage)) || anchor.kind == Kind::recurrent)
         problem.vectors = (stage.tile = general_tile(plan, stage)).vectors;
@@ -179,6 +184,7 @@ StageForm form_of(const Plan& plan, std::span<const Stage> stages, std::size_t i
                 window.tile.empty() ? 1 : window.tile[0]};
     form.contraction = anchor.is_contraction();
     form.winograd = !window.tile.empty();
+    form.sparse = anchor.is_sparse();
     form.recurrent = anchor.kind == Kind::recurrent;
     if (const Int groups = group_count(plan, anchor); groups > 1) {
         form.column_unit = form.column_granule = anchor.columns().value() / groups;
@@ -186,10 +192,15 @@ StageForm form_of(const Plan& plan, std::span<const Stage> stages, std::size_t i
         form.column_unit = anchor.kind == Kind::window ? lanes : 2 * lanes;
         form.column_granule = stage.tile.vectors * lanes;
     }
+    if (form.sparse) {
+        const SparseTile own = sparse_tile(plan, stage);
+        form.column_unit = form.column_granule = lanes * own.vectors * own.spread;
+    }
     form.follows_columns = index > 0 && follows_columns(plan, stages[index - 1], stage);
     form.element_bytes = static_cast<Int>(size_of(plan.program[stage.root].dtype));
     form.depth_passes = depth_passes(plan, stage);
-    if (form.contraction && !form.winograd && !stage.open && stage.lines.is_known() && anchor.rows() == stage.lines)
+    if (form.contraction && !form.winograd && !form.sparse && !stage.open && stage.lines.is_known() &&
+        anchor.rows() == stage.lines)
         if (const Size length = pixel_runs(plan, stage).length; length.is_known() && length != stage.lines)
             form.period = length.value();
     set_prices(plan, stage, form);
@@ -215,7 +226,9 @@ Extents<Size> extents_of(const Plan& plan, std::span<const Stage> stages, std::s
     size.operations = operations(plan, stage);
     size.weights = weight_bytes(plan, stage);
     for (const TensorId input : stage.inputs) {
-        Size& bytes = anchor.is_contraction() && input == stage.operands[0].home ? size.inputs : size.sides;
+        const bool is_pulled = anchor.is_sparse() && program[input].size != anchor.size;
+        Size& bytes =
+            anchor.is_contraction() && (input == stage.operands[0].home || is_pulled) ? size.inputs : size.sides;
         const Size more = bytes + bytes_of(program[input]);
         // It is only an estimate, so a sum that is too long to keep may leave some out.
         if (program[input].kind != Kind::constant && (index == 0 || input != stages[index - 1].root) &&

@@ -43,6 +43,7 @@ class GraphLowerer {
                 define(graph_.inputs()[slot], Kind::input, slot, {});
         for (const ir::NodeId node : graph_.order()) {
             program_.origin = node;
+            program_.rounds_each_step = !graph_[node].outputs.empty() && fragility_.is_fragile(graph_[node].outputs[0]);
             program_.symbols.subject = ir::describe(graph_, node);
             require_sane_sizes(node);
             for (const ir::ValueId operand : graph_[node].operands)
@@ -50,6 +51,8 @@ class GraphLowerer {
                     tensor_of(operand);
             if (graph_[node].op == markers::sized())
                 lower_sized(node);
+            else if (graph_[node].op == markers::assumed())
+                lower_assumed(graph_[node]);
             else if (graph_[node].op == markers::widened())
                 values_[graph_[node].outputs[0].index] = program_.cast(tensor_of(graph_[node].operands[0]), DType::f32);
             else if (graph_[node].op == markers::guarded())
@@ -132,6 +135,14 @@ class GraphLowerer {
             tensor = lowering.fit(tensor, graph_[node.outputs[0]].facts.shape.dims());
         }
         values_[node.outputs[0].index] = tensor;
+    }
+
+    void lower_assumed(const ir::Node& node) {
+        const Size holds = program_.symbols.of_data();
+        is_bound_.push_back(true);
+        read(program_.cast(values_[node.operands[0].index], DType::i64), {std::ssize(program_.symbols.all()) - 1});
+        if (!program_.symbols.guess_equal(holds, 1))
+            fail<TooGeneral>("no guess may be made");
     }
 
     /// The attention's own lowering has seen the marker.

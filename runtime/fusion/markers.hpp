@@ -39,9 +39,35 @@ inline ir::Op widened() {
     return op;
 }
 
+// Probes. Each is an output of the graph, after the real ones, and computes nothing.
+
+/// Its operand must be true, or other code must run.
+inline ir::Op assumed() {
+    static const ir::Op op("Assumed", domain);
+    return op;
+}
+
+/// Stands for a reader in another graph that needs the last bit of its operand.
+inline ir::Op step() {
+    static const ir::Op op("Step", domain);
+    return op;
+}
+
+inline bool is_probe(const ir::Graph& graph, ir::ValueId value) {
+    const ir::Node* node = graph.producer(value);
+    return node != nullptr && (node->op == assumed() || node->op == step());
+}
+
+inline void add_probe(ir::Graph& graph, ir::Op op, ir::ValueId operand, std::optional<std::uint32_t> position = {}) {
+    const ir::ValueId probe = graph[graph.add_node(op, {operand}, 1, {}, position)].outputs[0];
+    graph[probe].facts = ir::Facts::tensor(DType::boolean, ir::Shape::of({}));
+    graph[probe].facts.identity = graph.identity(probe);
+    graph.add_output(probe, {});
+}
+
 inline bool is_marker(const ir::Node& node) {
     return node.op == sized() || node.op == sizes() || node.op == control() || node.op == guarded() ||
-           node.op == widened();
+           node.op == widened() || node.op == assumed() || node.op == step();
 }
 
 /// The `Sized` node that reads `value`, if there is one.

@@ -5,6 +5,7 @@
 #include "fusion/index.hpp"
 #include "fusion/loads.hpp"
 #include "fusion/placement.hpp"
+#include "fusion/sparsity.hpp"
 #include "fusion/stages.hpp"
 #include "fusion/storage.hpp"
 #include "support/text.hpp"
@@ -210,7 +211,11 @@ std::string method_of(const Plan& plan, const Stage& stage) {
     case Kind::cumulative: return "running sum";
     case Kind::scatter: return "scatter";
     case Kind::attention: return anchor.attention.has_cache ? "attention with cache" : "attention";
-    default: return cat(anchor.is_contraction() ? "tiled " : "recurrent ", tile, describe_storage(plan, stage));
+    default:
+        return cat(anchor.is_sparse()        ? "sparse "
+                   : anchor.is_contraction() ? "tiled "
+                                             : "recurrent ",
+                   tile, describe_storage(plan, stage));
     }
 }
 
@@ -298,6 +303,8 @@ Int Plan::step_bytes(const Stage& stage) const {
 }
 
 Plan make_plan(Program program, const Options& options) {
+    if (options.fusion == Fusion::full)
+        mark_sparse(program, options.machine);
     Plan plan{std::move(program), options};
     form_stages(plan);
     choose_storage(plan);

@@ -1,5 +1,6 @@
 #include "fusion/prepare.hpp"
 
+#include "fusion/guesses.hpp"
 #include "fusion/lower.hpp"
 #include "fusion/markers.hpp"
 #include "fusion/sizing.hpp"
@@ -83,7 +84,7 @@ bool expand_functions(ir::Graph& graph, bool library) {
 
 /// Whether an `extern op` stays one node, and is not replaced by its meaning.
 bool is_lowered_whole(const ir::Graph& graph, ir::NodeId node) {
-    return has_lowering(graph[node].op) && !graph[node].legacy && !graph[node].op.domain().empty();
+    return is_plain_blocked_matmul(graph, graph[node]);
 }
 
 /// A batch is usually small, and the side of an image long.
@@ -129,7 +130,7 @@ std::vector<std::optional<Sizes>> open_inputs(ir::Graph& graph, std::span<const 
 
 void count_work(const ir::Graph& graph, PlannedGraph& planned) {
     for (const ir::NodeId id : graph.order()) {
-        if (graph[id].op == markers::sized() || graph[id].op == markers::sizes())
+        if (markers::is_marker(graph[id]) && graph[id].op != markers::control())
             continue;
         const ops::Cost cost = ops::cost(graph, id);
         ++planned.nodes;
@@ -153,7 +154,6 @@ void normalise(ir::Model& model) {
             !node.callee && !node.legacy && schema::find(node.op) == nullptr && ops::meaning_of(node) == nullptr)
             require_supported(model.graph, id);
     expand_functions(model.graph, false);
-    ops::expand_externs(model.graph, is_lowered_whole);
     try {
         io::convert_opset(model, schema::newest_opset());
     } catch (const Error& error) {
@@ -175,17 +175,22 @@ ir::Facts declared_input(const ir::Value& input) {
 
 PlannedGraph plan_graph(ir::Model model, std::span<const ir::Facts> inputs, const Options& options, bool cautious) {
     ir::Graph& graph = model.graph;
-    const std::size_t outputs = graph.outputs().size();
+    const auto is_result = [&](const ir::Graph::Output& output) { return !markers::is_probe(graph, output.value); };
+    const auto outputs = static_cast<std::size_t>(std::ranges::count_if(graph.outputs(), is_result));
     Symbols symbols(cautious);
     PlannedGraph planned;
     expand_functions(graph, false);
-    ops::expand_externs(graph, is_lowered_whole); // those of a body
+    if (!cautious)
+        guess_usual_forms(graph);
+    ops::expand_externs(graph, is_lowered_whole);
     planned.inputs = open_inputs(graph, inputs, symbols);
     Sizing sizing(graph, symbols, planned.controls);
     sizing.run(false);
     if (ops::expand_externs(graph, is_lowered_whole)) // those whose meanings needed the inputs' ranks
         sizing.run(false);
     optimizing::apply_standard(model, options.numerics, options.fusion == Fusion::full);
+    if (options.fusion == Fusion::full && options.numerics >= Numerics::rounding)
+        optimizing::apply_shipped(model, "std.planning", Numerics::rounding);
     count_work(graph, planned);
     widen(graph, options.numerics);
     expand_functions(graph, true);

@@ -44,6 +44,7 @@ Dims Program::typical(const Sizes& sizes) const {
 
 TensorId Program::add(Primitive primitive) {
     primitive.node = origin;
+    primitive.rounds_each_step = rounds_each_step;
     primitive.size = product(primitive.shape);
     primitive.count = 1;
     for (const Size& size : primitive.shape) {

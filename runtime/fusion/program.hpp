@@ -156,6 +156,8 @@ struct Primitive {
     /// Of a contraction whose weights are these `codes`. Its second operand then gives only the shape.
     std::shared_ptr<const Coding> coding;
     Tensor codes;
+    /// Below 1 for a contraction that leaves out the zeros of its first operand: the share that is expected to remain.
+    double density = 1;
     /// Of running sums.
     bool exclusive = false, reversed = false;
     Tensor constant;
@@ -167,6 +169,8 @@ struct Primitive {
     bool opaque = false;
     /// The operator that it is a part of.
     ir::NodeId node;
+    /// Its last bit could move an integer, so it is no part of a fused multiply-add.
+    bool rounds_each_step = false;
     /// A view that only adapts shapes or layouts, and is no operator in any fusion scheme.
     bool glue = false;
 
@@ -184,9 +188,10 @@ struct Primitive {
     [[nodiscard]] bool is_light() const { return kind >= Kind::reshape && kind <= Kind::gather; }
     [[nodiscard]] bool is_anchor() const { return kind >= Kind::reduce && kind <= Kind::recurrent; }
     [[nodiscard]] bool is_contraction() const { return kind == Kind::matmul || kind == Kind::conv; }
+    [[nodiscard]] bool is_sparse() const { return density < 1; }
     /// Whether it walks this operand by pointer, which must then be in memory.
     [[nodiscard]] bool walks(std::size_t operand) const {
-        return is_contraction() || kind == Kind::window || kind == Kind::attention ||
+        return (is_contraction() && (operand > 0 || !is_sparse())) || kind == Kind::window || kind == Kind::attention ||
                (kind == Kind::recurrent && operand == Recurrence::weights);
     }
 };
@@ -240,6 +245,7 @@ class Program {
     std::vector<Output> outputs;
     /// Given to each primitive that is added.
     ir::NodeId origin;
+    bool rounds_each_step = false;
 
   private:
     std::vector<Primitive> primitives_;

@@ -48,7 +48,7 @@ struct StageForm {
     Int column_unit = 0, column_granule = 0;
     /// It reads only its own columns of the stage before.
     bool follows_columns = false;
-    bool contraction = false, winograd = false, recurrent = false;
+    bool contraction = false, winograd = false, sparse = false, recurrent = false;
     Int element_bytes = 4, depth_passes = 1;
     /// The lines in each run of a product whose lines are single pixels.
     Int period = 1;

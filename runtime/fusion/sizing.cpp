@@ -96,6 +96,7 @@ std::vector<Shaping> shaping_values(const ir::Graph& graph) {
 }
 
 void Sizing::run(bool is_last) {
+    read_exactly_ = keep_fragility(graph_);
     sizing_.clear();
     for (const Shaping shaping : shaping_values(graph_))
         sizing_.push_back(shaping == Shaping::sizes && !symbols_.is_cautious());
@@ -144,7 +145,7 @@ void Sizing::visit(NodeId id, bool is_last) {
     if (const ir::Node& node = graph_[id]; !node.bodies.empty()) {
         if (!is_last && node.op.is("If") && node.input(0) && graph_[node.input(0)].facts.constant)
             return;
-        detach_bodies(graph_, id, controls_);
+        detach_bodies(graph_, id, read_exactly_.contains(id), controls_);
     }
     for (std::size_t slot = 0; slot < graph_[id].outputs.size(); ++slot) {
         const ValueId output = graph_[id].outputs[slot];

@@ -52,6 +52,7 @@ class Sizing {
     Symbols& symbols_;
     std::vector<Control>& controls_;
     Equations equations_;
+    std::set<ir::NodeId> read_exactly_;
     /// By value: the version of the equations that its facts have, and whether its elements serve as sizes.
     std::vector<std::size_t> versions_;
     std::vector<bool> sizing_;

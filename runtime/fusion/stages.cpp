@@ -323,8 +323,9 @@ class StageFormer {
     void resolve_operands(Stage& stage) {
         const Primitive& anchor = program_[stage.anchor];
         for (std::size_t slot = 0; slot < anchor.operands.size(); ++slot) {
-            if (!anchor.walks(slot)) {
-                stage.operands.emplace_back();
+            if (!anchor.walks(slot)) { // it may be stored all the same, and then handed on in bands
+                stage.operands.push_back(
+                    *as_strides(program_, plan_.layouts, anchor.operands[slot], anchor.operands[slot]));
                 continue;
             }
             const TensorId operand = anchor.operands[slot];

@@ -1,5 +1,7 @@
 #include "fusion/summary.hpp"
 
+#include "fusion/loads.hpp"
+#include "fusion/lower.hpp"
 #include "fusion/lowering.hpp"
 #include "fusion/markers.hpp"
 #include "ops/traits.hpp"
@@ -46,6 +48,8 @@ KernelSummary::KernelSummary(const PlannedGraph& planned, const FusionGroup& gro
         Operation& operation = operations_.emplace_back(Operation{graph[id].op, graph[id].attributes});
         std::ranges::transform(graph[id].inputs(), std::back_inserter(operation.inputs), bare);
         std::ranges::transform(graph[id].outputs, std::back_inserter(operation.outputs), bare);
+        if (!operation.op.domain().empty() && has_lowering(operation.op)) // a product with coded weights
+            operation.op = ir::Op("MatMul");
     }
 }
 
@@ -82,8 +86,12 @@ std::vector<PlannedKernel> kernels_of(const PlannedGraph& planned) {
     std::vector<PlannedKernel> kernels;
     for (const FusionGroup& group : planned.plan.groups)
         if (const KernelSummary summary(planned, group); group.is_listed)
-            kernels.push_back({group.nodes, summary.operators, summary.method, group.reason, summary.flops(values),
-                               summary.bytes(values)});
+            kernels.push_back(
+                {group.nodes, summary.operators, summary.method, group.reason, summary.flops(values),
+                 summary.bytes(values),
+                 planned.plan.program[group.root()].is_outside()
+                     ? 0
+                     : choose_split(planned.plan.options.machine, typical_loads(planned.plan, group.stages)).cycles});
     return kernels;
 }
 
@@ -111,6 +119,10 @@ ir::Graph shown_graph(PlannedGraph planned) {
                 graph[node.operands[0]].facts.shape = graph[node.outputs[0]].facts.shape;
             graph.replace_uses(node.outputs[0], node.operands[0]);
             graph.remove(id);
+        } else if (node.op == markers::assumed() || node.op == markers::step()) {
+            graph.remove(id);
+        } else if (node.op == markers::widened()) {
+            node.op = ir::Op("Cast");
         } else if (node.op == markers::control()) {
             const ir::Node& original = planned.controls[node.attributes.get_int("index", 0)].node;
             node.op = original.bodies.empty() ? node.op : original.op;

@@ -39,6 +39,8 @@ struct PlannedKernel {
     std::vector<std::string> operators;
     std::string method, reason;
     double flops = 0, bytes = 0;
+    /// The cost model's estimate, at typical values of the open sizes; 0 for what is interpreted.
+    double cycles = 0;
 };
 
 /// In the order in which they run. The figures count every open size as 1.

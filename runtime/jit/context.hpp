@@ -1,6 +1,7 @@
 // What all the code of one session shares, and what one run carries along.
 #pragma once
 
+#include "fusion/prepare.hpp"
 #include "graph/model.hpp"
 #include "jit/output_pool.hpp"
 #include "jit/weight_store.hpp"
@@ -23,11 +24,15 @@ struct Context {
     std::mutex compiling;
     WeightStore weights;
     Statistics statistics;
+    /// If set, sees each plan before its code is made, and may throw.
+    std::function<void(const fusion::PlannedGraph&)> vet;
 };
 
 struct Call {
     ops::Context reference;
     Profile* profile = nullptr;
+    /// If set, gives the memory for an output of this shape. A result that lies elsewhere was not written there.
+    std::function<std::byte*(std::size_t output, const Tensor::Dims& shape)> place = {};
 };
 
 } // namespace reweave::jit

@@ -68,6 +68,8 @@ class Routine::Variant {
         try {
             fusion::PlannedGraph planned = plan_graph({std::move(graph), context.ir_version, context.opsets}, signature,
                                                       context.options, cautious);
+            if (context.vet)
+                context.vet(planned);
             tables_ = make_tables(planned, context.weights, context.pool);
             has_guesses = planned.plan.program.symbols.has_guesses() || !planned.controls.empty();
             controls = std::move(planned.controls);
@@ -276,7 +278,7 @@ std::unique_ptr<Routine> open_routine(ir::Model model, Context& context) {
         fusion::normalise(model);
         context.ir_version = model.ir_version;
         context.opsets = model.opsets;
-        context.options.shares_weights = !is_fixed(model.graph);
+        context.options.shares_weights |= !is_fixed(model.graph);
         return std::make_unique<Routine>(std::move(model.graph), context);
     });
 }

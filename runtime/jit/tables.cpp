@@ -46,7 +46,10 @@ class TableMaker {
                 add_kernel(group, codes[index], instruction);
         }
         for (const auto& [tensor, shape] : program_.outputs) {
-            tables_.outputs.push_back(view_of(tensor, shape));
+            const View& view = tables_.outputs.emplace_back(view_of(tensor, shape));
+            const auto is_early = [&](Register size) { return tables_.sizes.phase(size) <= filling_phases_[tensor]; };
+            if (Home& home = tables_.homes[tensor]; home.kind == Home::Kind::output)
+                home.place = std::ranges::all_of(view.shape, is_early) ? std::ssize(tables_.outputs) - 1 : -1;
             last_reads_.erase(tensor);
         }
         for (const auto& [home, step] : last_reads_)
@@ -165,6 +168,7 @@ class TableMaker {
             home.kind = tensor.kind == Kind::input ? Home::Kind::given : Home::Kind::made;
         } else {
             tables_.instructions.back().fills.push_back(id);
+            filling_phases_[id] = phase_;
         }
     }
 
@@ -320,8 +324,8 @@ class TableMaker {
     /// By external or read: the phase that it starts.
     std::map<TensorId, std::size_t> starts_;
     std::size_t phase_ = 0;
-    /// By home: the last instruction so far that reads or writes it.
-    std::map<TensorId, std::size_t> last_reads_;
+    /// By home: the last instruction so far that reads or writes it, and the phase of the first.
+    std::map<TensorId, std::size_t> last_reads_, filling_phases_;
     std::unordered_multimap<std::uint64_t, std::size_t> shared_;
 };
 

@@ -24,6 +24,7 @@ struct Home {
         arena,
         /// The buffer number `place`, which grows as it must.
         buffer,
+        /// The output number `place`, or -1 if its shape is known only after it is written.
         output
     };
 

@@ -45,6 +45,7 @@ class ThreadPool::Crew {
     void run(std::size_t count, const Job& job);
 
     const unsigned process = process_number();
+    std::atomic<bool> is_resting{false};
 
   private:
     enum class State : std::uint32_t { idle, offered, taken, stopped }; // NOLINT(performance-enum-size): a futex
@@ -93,7 +94,8 @@ void ThreadPool::Crew::serve(std::size_t thread) {
         const Stopwatch waited;
         for (unsigned round = 0; state.load(std::memory_order_relaxed) == State::idle; ++round) {
             relax(round);
-            if (round % 256 == 0 && waited.milliseconds() > spin_milliseconds)
+            if (round % 256 == 0 &&
+                (is_resting.load(std::memory_order_relaxed) || waited.milliseconds() > spin_milliseconds))
                 state.wait(State::idle);
         }
         State seen = State::offered;
@@ -122,6 +124,8 @@ void ThreadPool::Crew::work(std::size_t first, std::size_t thread) {
 }
 
 void ThreadPool::Crew::run(std::size_t count, const Job& job) {
+    if (is_resting.load(std::memory_order_relaxed))
+        is_resting = false;
     job_ = &job;
     count_ = count;
     next_.store(size(), std::memory_order_relaxed);
@@ -146,6 +150,15 @@ ThreadPool::ThreadPool(std::size_t threads) : size_(threads), crew_(std::make_un
 ThreadPool::~ThreadPool() {
     if (crew_ && crew_->process != process_number())
         std::ignore = crew_.release();
+}
+
+void ThreadPool::rest() {
+    const unsigned process = process_number();
+    if (taken_in_.exchange(process, std::memory_order_acquire) == process)
+        return;
+    if (crew_)
+        crew_->is_resting = true;
+    taken_in_.store(0, std::memory_order_release);
 }
 
 void ThreadPool::run(std::size_t count, const Job& job) {

@@ -23,6 +23,8 @@ class ThreadPool {
     /// to thread i, whose cache is likely to hold its data, unless that thread is late. While another
     /// caller has the threads, this one does its tasks alone.
     void run(std::size_t count, const Job& job);
+    /// The threads sleep until the next job, and leave their cores to others.
+    void rest();
 
   private:
     /// The threads. They do not survive a `fork`, so the child leaves them behind and starts its own.

@@ -132,13 +132,18 @@ void Workspace::start_phase(std::size_t number) {
     }
 }
 
-void Workspace::find_memory(const Instruction& instruction) {
+void Workspace::find_memory(const Instruction& instruction, const Call& call) {
     for (const TensorId id : instruction.fills) {
         const Home& home = tables_.homes[id];
         if (home.kind == Home::Kind::buffer)
             addresses_[id] = buffers_[home.place].reserve(registers_[home.bytes]);
-        else if (home.kind == Home::Kind::output)
-            addresses_[id] = (results_[id] = context_.outputs.take(registers_[home.bytes])).get();
+        if (home.kind != Home::Kind::output)
+            continue;
+        if (call.place && home.place >= 0 && registers_[home.bytes] > 0)
+            results_[id] = {std::make_shared<int>(), call.place(home.place, shape_of(tables_.outputs[home.place]))};
+        else
+            results_[id] = context_.outputs.take(registers_[home.bytes]);
+        addresses_[id] = results_[id].get();
     }
 }
 
@@ -359,7 +364,7 @@ Workspace::Data Workspace::run(std::span<const Datum> inputs, const Call& call, 
     for (const Instruction& instruction : tables_.instructions) {
         if (call.reference.poll != nullptr && count++ % poll_period == 0)
             (*call.reference.poll)();
-        find_memory(instruction);
+        find_memory(instruction, call);
         const bool is_timed = call.profile != nullptr && instruction.kind <= Instruction::Kind::interpret;
         const std::optional<Stopwatch> watch = is_timed ? std::optional(Stopwatch()) : std::nullopt;
         if (instruction.kind == Instruction::Kind::kernel)

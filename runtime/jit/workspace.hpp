@@ -49,7 +49,7 @@ class Workspace {
     void receive(const Arrival& arrival, const ops::Datum& datum);
     [[nodiscard]] bool has_shape(const Arrival& arrival, const Tensor& tensor) const;
     void start_phase(std::size_t phase);
-    void find_memory(const Instruction& instruction);
+    void find_memory(const Instruction& instruction, const Call& call);
     const fusion::Schedule& schedule_of(std::size_t scheduling);
     void run_kernel(const Instruction& instruction);
     void run_task(const Launch& launch, std::size_t task, std::size_t thread);

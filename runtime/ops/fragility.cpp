@@ -94,7 +94,8 @@ bool is_step(const ir::Graph& graph, const ir::Node& node, std::size_t operand) 
         return node.outputs.size() > 1 && graph[node.outputs[1]].is_used();
     if (node.op.is("Acos") || node.op.is("Asin") || node.op.is("Atanh") || node.op.is("Acosh"))
         return true;
-    return role_of(node.op) == Role::step || node.op.domain() == "ai.onnx.ml";
+    return role_of(node.op) == Role::step || node.op.domain() == "ai.onnx.ml" ||
+           (node.op.domain() == "reweave.engine" && node.op.name() == "Step");
 }
 
 /// Whether the operator is infinite or undefined at zero, or just below.

@@ -249,3 +249,29 @@ TEST_CASE("coded weights are held once, and serve when the model is compiled aga
         CHECK(engine.context.statistics.compilations == 2);
     }
 }
+
+TEST_CASE("MatMulNBits keeps its codes, and rounds its input to bytes only where the model allows it") {
+    for (int seed = 0; seed < seeds; ++seed) {
+        INFO("seed " << seed);
+        Net net(seed);
+        net.model.set_opset("com.microsoft", 1);
+        const Int bits = seed % 6 == 5 ? 8 : 4, block = Int{16} << net.pick(0, 3), level = net.pick(0, 2) == 0 ? 0 : 4;
+        const Int depth = net.pick(1, 300), columns = net.pick(1, 50), blocks = fusion::ceil_div(depth, block);
+        const Int form = net.pick(0, 2);
+        const ValueId zeros = form == 0 ? ValueId()
+                              : form == 1
+                                  ? constant(net, codes(net, DType::u8, {columns, fusion::ceil_div(blocks * bits, 8)}))
+                                  : net.weights({columns, blocks}, 9);
+        const ValueId x = net.open_input({2, maybe_open(seed, 0, net.pick(1, 12)), depth});
+        net.output(ops::emit(
+            net.model.graph, ir::Op("MatMulNBits", "com.microsoft"),
+            {x, constant(net, codes(net, DType::u8, {columns, blocks, block * bits / 8})),
+             seed % 4 < 2 ? scales(net, {columns, blocks}, -4) : net.weights({columns, blocks}, 0.1), zeros, ValueId(),
+             net.weights({columns})},
+            {{"K", depth}, {"N", columns}, {"bits", bits}, {"block_size", block}, {"accuracy_level", level}}));
+        const bool rounds = level == 4 && bits == 4;
+        const Profile profile = compare(net, seed, {{1}, {7}}, rounds ? 0.02 : 1e-5);
+        CHECK(has_method(profile, rounds ? "int4 by int8" : " by f32"));
+        CHECK(profile.kernels.back().flops >= static_cast<double>(2 * depth * columns));
+    }
+}
