@@ -19,6 +19,7 @@ dependencies:
   - libonnx=1.22
   - libprotobuf
   - libz3
+  - onnxruntime-cpp=*=*cpu*
   - graphviz
   - cli11
   - nlohmann_json

@@ -18,7 +18,7 @@ LAYERS = (
     ("runtime/", "fusion < codegen < jit"),
     ("compiler/", "syntax < check < automaton < . < print format < emit verify < bootstrap"),
     ("tools/", "shapes compare < view edit convert < driver < lsp"),
-    ("", "cli python"),
+    ("", "cli python provider"),
 )
 # The compiler is usable without the engine.
 BARRED = {("compiler/", "runtime/fusion"), ("compiler/", "runtime/codegen"), ("compiler/", "runtime/jit")}

@@ -12,6 +12,7 @@ except ImportError as error:
     raise
 from ._native import version as __version__
 from ._rewriting import Match, match, optimize, test, view, why
+from ._provider import add_provider, provider_path
 from ._session import Kernel, Port, Session, Statistics
 
 __all__ = [
@@ -25,9 +26,11 @@ __all__ = [
     "Statistics",
     "Unsupported",
     "__version__",
+    "add_provider",
     "match",
     "optimize",
     "test",
+    "provider_path",
     "view",
     "why",
 ]
