@@ -11,8 +11,8 @@ import rewriting
 import running
 import savings
 import scaling
-import tokens
 import targeting
+import tokens
 from measure import WORK
 from networks import NAMES, network
 

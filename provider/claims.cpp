@@ -5,6 +5,7 @@
 #include "ops/infer.hpp"
 #include "ops/traits.hpp"
 #include "optimize/shipped.hpp"
+#include "provider/differences.hpp"
 #include "provider/regions.hpp"
 #include "schema/schema.hpp"
 #include "support/text.hpp"
@@ -120,6 +121,8 @@ class Claimer {
                 refused.push_back(leftover(graph, id, *reason));
             else if (!ops::is_pure(graph, id) && !graph[id].legacy)
                 refused.push_back(leftover(graph, id, "it draws random numbers"));
+            else if (may_differ(graph, graph[id]))
+                refused.push_back(leftover(graph, id, "ONNX Runtime computes this form otherwise than ONNX does"));
         }
         if (!refused.empty())
             throw refused; // NOLINT(hicpp-exception-baseclass)
@@ -129,6 +132,7 @@ class Claimer {
         for (const ir::Graph::Output& output : graph.outputs())
             claim.outputs.push_back(output.name);
         engine_.context.options.shares_weights |= offer_.is_body();
+        engine_.context.shapes_are_hints = offer_.is_body() || region.size() < nodes_.size();
         engine_.context.vet = refuse_interpreted;
         const std::unique_ptr<jit::Context, void (*)(jit::Context*)> vetting(
             &engine_.context, [](jit::Context* context) { context->vet = {}; });

@@ -57,14 +57,25 @@ class Kernel : public OrtNodeComputeInfo {
         inputs.reserve(inputs_.size());
         for (const std::size_t input : inputs_)
             inputs.push_back({borrowed(context.GetInput(input))});
-        const jit::Call call{.place = [&](std::size_t output, const Tensor::Dims& shape) {
-            return static_cast<std::byte*>(context.GetOutput(outputs_[output], shape).GetTensorMutableRawData());
-        }};
-        const std::vector<ops::Datum> results = routine_->run(inputs, call);
+        const auto target = [&](std::size_t output, const Tensor::Dims& shape) {
+            Ort::UnownedValue value = context.GetOutput(outputs_[output], shape);
+            return std::span(static_cast<std::byte*>(value.GetTensorMutableRawData()), value.GetTensorSizeInBytes());
+        };
+        // A caller may bind an output to an input's memory, which is then written only when all has been read.
+        const auto place = [&](std::size_t output, const Tensor::Dims& shape) {
+            const std::span<std::byte> own = target(output, shape);
+            const auto overlaps = [&](const ops::Datum& input) {
+                const std::span<const std::byte> other = input.tensor.bytes();
+                return std::less<>()(own.data(), other.data() + other.size()) &&
+                       std::less<>()(other.data(), own.data() + own.size());
+            };
+            return std::ranges::any_of(inputs, overlaps) ? nullptr : own.data();
+        };
+        const std::vector<ops::Datum> results = routine_->run(inputs, {.place = place});
         for (std::size_t output = 0; output < results.size(); ++output) {
             const Tensor& result = results[output].tensor;
-            if (std::byte* const target = call.place(output, result.shape()); target != result.bytes().data())
-                std::ranges::copy(result.bytes(), target);
+            if (std::byte* const start = target(output, result.shape()).data(); start != result.bytes().data())
+                std::ranges::copy(result.bytes(), start);
         }
         if (engine_->is_shared)
             engine_->context.pool.rest();

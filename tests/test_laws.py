@@ -266,6 +266,14 @@ LAYERS = {
         layers(IMAGE, f"{{ p = {BLUR.format(1)}(x) y = Conv(p, w, b) }}", **NARROW),
         "Conv(AveragePool(x))",
     ),
+    "a bias stays out of a window that overhangs": (
+        layers(
+            "float[1,32,15,15] x",
+            f"{{ c = Conv(x, w, b) y = {POOL[:-1]}, ceil_mode = 1, count_include_pad = 1>(c) }}",
+            **NARROW,
+        ),
+        "AveragePool(Conv(x))",
+    ),
     "a mean goes first": (
         layers(IMAGE, "{ c = Conv(x, w, b) y = GlobalAveragePool(c) }", **NARROW),
         "Conv(GlobalAveragePool(x))",
@@ -334,3 +342,16 @@ def test_laws_reach_through_layers(name, tmp_path):
     after = load(tmp_path / "out.onnx")
     assert outline(after) == expected
     assert_equivalent(before, after)
+
+
+def test_a_deep_network_computes_only_the_row_that_is_read_of_its_last_layers(tmp_path):
+    block = "p{0} = MatMul(x{0}, v) t{0} = Tanh(p{0}) q{0} = MatMul(t{0}, w) s{0} = Add(q{0}, x{0}) {1} = {2}"
+    mixed = [block.format(i, f"x{i + 1}", f"Softmax<axis = 1>(s{i})") for i in range(12)]
+    last = block.format(12, "n", "LayerNormalization(s12, g)")
+    body = f"<int64 i = {{0}}> {{ {' '.join(mixed)} {last} y = Gather<axis = 1>(n, i) }}"
+    before = layers("float[2,40,32] x0", body, v=(32, 128), w=(128, 32), g=(32,))
+    onnx.save(before, tmp_path / "in.onnx")
+    report("optimize", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx")
+    kinds = operators(load(tmp_path / "out.onnx"))
+    assert kinds[kinds.index("Gather") - 1] == "Softmax"
+    assert kinds[-1] == "LayerNormalization"

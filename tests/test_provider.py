@@ -188,3 +188,38 @@ def test_no_operator_test_that_onnx_runtime_passes_goes_wrong():
             wrong.append(f"{case.name}: {error}")
     assert wrong == []
     assert taken > 700
+
+
+def test_a_state_may_be_updated_in_place():
+    source = model(
+        """(float[4096] x) => (float[4096] y) <int64[1] s = {0}, int64[1] e = {-1}, float[1] one = {1}> {
+            old = Slice(x, s, e)
+            y = Concat<axis = 0>(one, old)
+        }"""
+    )
+    session, state = opened(source), noise(4096)
+    expected, binding = alone(source).run(None, {"x": state}), session.io_binding()
+    binding.bind_cpu_input("x", state)
+    binding.bind_output("y", "cpu", 0, state.dtype, state.shape, state.ctypes.data)
+    session.run_with_iobinding(binding)
+    assert_close([state], expected)
+
+
+def test_a_body_whose_state_outgrows_its_declared_shape_still_runs():
+    source = model(
+        """(float[1, 8] x, int64 trips) => (float[n, 8] y) {
+            y = Loop(trips, , x) <body = b (int64 i, bool c, float[1, 8] s) => (bool d, float[m, 8] t) {
+                d = Identity(c)
+                p = MatMul(s, w)
+                t = Concat<axis = 0>(s, p)
+            }>
+        }""",
+        w=(8, 8),
+    )
+    agree(opened(source), source, {"x": noise(1, 8), "trips": np.array(3)})
+
+
+def test_a_form_on_which_the_runtimes_differ_is_left():
+    pool = "AveragePool<kernel_shape = [2], strides = [2], ceil_mode = 1, count_include_pad = 1>"
+    source = model(f"(float[1, 2, 5] x) => (float[1, 2, 3] y) {{ y = {pool}(x) }}")
+    assert left(opened(source)) == ["AveragePool"]

@@ -11,8 +11,8 @@ except ImportError as error:
         error.add_note("An older libstdc++ is loaded already: import reweave before numpy, onnx and the like.")
     raise
 from ._native import version as __version__
-from ._rewriting import Match, match, optimize, test, view, why
 from ._provider import add_provider, provider_path
+from ._rewriting import Match, match, optimize, test, view, why
 from ._session import Kernel, Port, Session, Statistics
 
 __all__ = [
@@ -29,8 +29,8 @@ __all__ = [
     "add_provider",
     "match",
     "optimize",
-    "test",
     "provider_path",
+    "test",
     "view",
     "why",
 ]

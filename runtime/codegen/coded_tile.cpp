@@ -113,11 +113,15 @@ class CodedTile {
     /// One step, straight into totals that are in registers.
     void add_step(Values& totals, const Value& left, Int index, const Values& weights) {
         for (Int row = 0; row < product_.rows; ++row) {
-            const Value x = left_word(left, row, index);
-            for (Int vector = 0; vector < vectors_; ++vector) {
-                Value& sum = totals[row * vectors_ + vector];
-                sum = dot_ == Dot::pairs ? b_.add(sum, widened(add_products({}, x, weights[vector])))
-                                         : add_products(sum, x, weights[vector]);
+            const Value whole = left_word(left, row, index);
+            for (Int part = 0; part < (packing_.group == fusion::bytes_apart ? 2 : 1); ++part) {
+                const Value x =
+                    packing_.group == fusion::bytes_apart ? b_.both(whole, word(Int{0x00FF00FF} << (8 * part))) : whole;
+                for (Int vector = 0; vector < vectors_; ++vector) {
+                    Value& sum = totals[row * vectors_ + vector];
+                    sum = dot_ == Dot::pairs ? b_.add(sum, widened(add_products({}, x, weights[vector])))
+                                             : add_products(sum, x, weights[vector]);
+                }
             }
         }
     }
@@ -136,7 +140,7 @@ class CodedTile {
             Values partials(size_);
             for (Int step = 0; step < unroll; ++step) {
                 const Values weights = words(right, step);
-                if (group == 1) {
+                if (group <= 1) {
                     add_step(now, at(left, step), 0, weights);
                     continue;
                 }

@@ -333,6 +333,11 @@ Value Emitter::map(TensorId id, const Coordinates& at) {
     for (const TensorId operand : primitive.operands)
         operands.push_back(evaluate(operand, narrowed(at, program[operand].shape)));
     const DType type = program[primitive.operands.back()].dtype;
+    // The sums of a window over bytes are whole, and need no saturation.
+    if (const Primitive& source = program[primitive.operands[0]];
+        function == Scalar::cast && primitive.dtype == DType::i32 && source.kind == Kind::window &&
+        program[source.operands[0]].dtype == DType::u8)
+        return builder.convert("fptosi", operands[0], DType::i32);
     if (function == Scalar::cast)
         return cast(builder, operands[0], type, primitive.dtype);
     if (!is_float(type) && (function == Scalar::div || function == Scalar::mod || function == Scalar::rem))

@@ -179,6 +179,8 @@ Tensor column_sums(const Coding& coding, const Tensor& codes) {
 }
 
 std::vector<Remainder> take_remainders(Strip& strip, Dot dot, Int group) {
+    if (group == bytes_apart)
+        return take_remainders(strip, Dot::plain, 1);
     std::vector<Remainder> remainders;
     for (Int step = 0; 4 * step * strip.width < std::ssize(strip.values); step += group) {
         if (Weight* rows = &strip.values[4 * step * strip.width]; !is_safe(rows, strip.width, group, dot)) {
@@ -206,8 +208,13 @@ Int choose_group(const Coding& coding, const Tensor& codes, Dot dot) {
         const auto steps = static_cast<double>(std::ssize(strips) * coding.shape[1] * coding.blocks());
         return 1 - widening + widening / static_cast<double>(group) + remainder_cost * remainders / steps;
     };
+    // Short of twice the time, since remainders also take memory.
+    constexpr double dearest = 1.7;
+    double least = cost(1);
+    if (least > dearest)
+        return bytes_apart;
     Int group = 1;
-    for (double least = cost(1); group < longest_group && coding.blocks() % (2 * group) == 0; group *= 2)
+    for (; group < longest_group && coding.blocks() % (2 * group) == 0; group *= 2)
         if (const double longer = cost(2 * group); longer >= std::exchange(least, longer))
             break;
     return group;

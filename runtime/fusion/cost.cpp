@@ -57,7 +57,11 @@ double product_work(const Plan& plan, const Stage& stage) {
     if (coding == nullptr)
         return plan.program[stage.anchor].dtype == DType::f32 ? 1 : 2;
     const Dot dot = plan.options.machine.dot;
-    const double word = dot == Dot::quads ? 1 : dot == Dot::plain ? 7 : stage.group > 1 || coding->bits == 4 ? 1.5 : 2;
+    const double word = dot == Dot::quads                      ? 1
+                        : dot == Dot::plain                    ? 7
+                        : stage.group > 1 || coding->bits == 4 ? 1.5
+                        : stage.group == bytes_apart           ? 4
+                                                               : 2;
     const double step = coding->form == Coding::Form::scaled ? 1.3 * coding->block : word * coding->block / 4;
     return step / coding->span;
 }

@@ -52,10 +52,11 @@ Product product_of(const Plan& plan, const Stage& stage) {
         problem.depth = coding->blocks() * coding->block / 4;
         problem.each = stage.group > 1 ? 2 : 1;
         problem.pairs = problem.pairs || (dot == Dot::pairs && problem.columns % (2 * plan.options.machine.lanes) == 0);
-        problem.spare = (dot == Dot::quads   ? 1
-                         : dot == Dot::plain ? 5
-                         : stage.group > 1   ? 2
-                                             : 3) +
+        problem.spare = (dot == Dot::quads            ? 1
+                         : dot == Dot::plain          ? 5
+                         : stage.group > 1            ? 2
+                         : stage.group == bytes_apart ? 6
+                                                      : 3) +
                         (coding->bits == 4 ? 1 : 0);
     } else if (coding != nullptr || anchor.dtype != DType::f32) {
         problem.spare = 2;

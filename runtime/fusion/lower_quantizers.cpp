@@ -13,16 +13,30 @@ struct Quantization {
 
 /// Integers of up to 16 bits are exact in `f32`, and so are their sums.
 std::optional<Quantization> quantization(Lowering& in, DType type, const Dims& order) {
-    if (!is_integer(type) || size_of(type) > 2 || in.type(1) == DType::f64 || !is_float(in.type(1)) ||
-        in.attributes.get_int("block_size", 0) != 0)
+    if (!is_integer(type) || size_of(type) > 2 || in.type(1) == DType::f64 || !is_float(in.type(1)))
         return std::nullopt;
     const Sizes shape = in.shape(0);
     const Int axis = in.axis(1);
+    const Int block = in.attributes.get_int("block_size", 0);
+    const bool has_axis = axis >= 0 && axis < std::ssize(shape);
+    if (block != 0 && !(block > 0 && block < Int{1} << 32U && has_axis))
+        return std::nullopt;
+    const Sizes expected = block > 0  ? replace_axis(shape, axis, {ceil_div(shape[axis], block)})
+                           : has_axis ? Sizes{shape[axis]}
+                                      : Sizes();
     for (std::size_t input = 1; in.has(input); ++input)
-        if (product(in.shape(input)) != 1 &&
-            (axis < 0 || axis >= std::ssize(shape) || in.shape(input) != Sizes{shape[axis]}))
+        if (product(in.shape(input)) != 1 && in.shape(input) != expected)
             return std::nullopt;
     const auto placed = [&](TensorId tensor) {
+        Program& program = in.program;
+        if (block > 0 && program[tensor].size != 1) {
+            const Size& blocks = expected[axis];
+            tensor = program.broadcast(program.reshape(tensor, replace_axis(shape, axis, {blocks, 1})),
+                                       replace_axis(shape, axis, {blocks, block}));
+            tensor = program.reshape(tensor, replace_axis(shape, axis, {blocks * block}));
+            tensor = program.slice(tensor, Sizes(shape.size(), 0), Dims(shape.size(), 1), shape);
+            return Term{&program, in.reorder(tensor, order)}.as(DType::f32);
+        }
         Sizes along(shape.size(), 1);
         if (in.program[tensor].size != 1)
             along[axis] = shape[axis];

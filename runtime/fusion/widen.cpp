@@ -33,6 +33,8 @@ class Widener {
             if (is_narrow(operands[slot]))
                 operands[slot] = wide(operands[slot], slot == 1 && (node.op.is("MatMul") || node.op.is("Gemm")), node);
         const NodeId copy = graph_.add_copy(node, std::move(operands), node.position);
+        if (node.op.is("DequantizeLinear"))
+            graph_[copy].attributes.set("output_dtype", static_cast<Int>(DType::f32));
         ops::infer(graph_, copy);
         for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
             const ValueId old = node.outputs[slot], made = graph_[copy].outputs[slot];

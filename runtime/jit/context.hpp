@@ -17,6 +17,8 @@ struct Context {
     fusion::Options options;
     std::int64_t ir_version = 0;
     std::vector<ir::Opset> opsets;
+    /// Inputs may have other shapes than they are declared with.
+    bool shapes_are_hints = false;
     ThreadPool pool;
     OutputPool outputs;
 
@@ -31,7 +33,8 @@ struct Context {
 struct Call {
     ops::Context reference;
     Profile* profile = nullptr;
-    /// If set, gives the memory for an output of this shape. A result that lies elsewhere was not written there.
+    /// If set, gives the memory for an output of this shape, or null. A result that lies elsewhere was not written
+    /// there.
     std::function<std::byte*(std::size_t output, const Tensor::Dims& shape)> place = {};
 };
 

@@ -124,7 +124,7 @@ class Routine::Variant {
 Routine::Routine(ir::Graph graph, Context& context, int depth) : context_(context), depth_(depth) {
     const std::vector<Shaping> shaping = fusion::shaping_values(graph);
     std::vector<Facts> declared;
-    bool is_complete = true, may_vary = false;
+    bool is_complete = true, may_vary = context.shapes_are_hints;
     for (const ir::ValueId id : graph.inputs()) {
         const ir::Value& value = graph[id];
         const Input& input =
@@ -137,7 +137,7 @@ Routine::Routine(ir::Graph graph, Context& context, int depth) : context_(contex
         is_complete = is_complete && !(input.is_used && (is_vague || is_structure));
         may_vary = may_vary || value.fallback;
     }
-    if (is_complete && is_fixed(graph)) {
+    if (is_complete && is_fixed(graph) && !may_vary) {
         general_ = std::make_shared<Variant>(std::move(graph), std::move(declared), true, context, depth);
         return;
     }

@@ -139,8 +139,10 @@ void Workspace::find_memory(const Instruction& instruction, const Call& call) {
             addresses_[id] = buffers_[home.place].reserve(registers_[home.bytes]);
         if (home.kind != Home::Kind::output)
             continue;
-        if (call.place && home.place >= 0 && registers_[home.bytes] > 0)
-            results_[id] = {std::make_shared<int>(), call.place(home.place, shape_of(tables_.outputs[home.place]))};
+        const bool may_place = call.place && home.place >= 0 && registers_[home.bytes] > 0;
+        if (std::byte* const given =
+                may_place ? call.place(home.place, shape_of(tables_.outputs[home.place])) : nullptr)
+            results_[id] = {std::make_shared<int>(), given};
         else
             results_[id] = context_.outputs.take(registers_[home.bytes]);
         addresses_[id] = results_[id].get();

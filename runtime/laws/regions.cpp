@@ -80,6 +80,28 @@ class Partitioner {
         return result;
     }
 
+    std::vector<Nodes> narrowings() {
+        const auto is_heavy = [&](NodeId id) {
+            return ops::traits(graph_[id].op).mapping == ops::Mapping::many_to_many;
+        };
+        std::vector<Nodes> found;
+        for (std::size_t rank = nodes_.size(); rank-- > 0;) {
+            const ir::Node& node = graph_[nodes_[rank]];
+            if (taken_[rank] || !(node.op.is("Slice") || node.op.is("Gather")) || !graph_[node.operands[0]].producer)
+                continue;
+            const auto bytes = [&](ValueId value) {
+                const ir::Facts* facts = &graph_[value].facts;
+                return ops::cost(ir::Op(), {}, {}, {&facts, 1}).bytes;
+            };
+            if (2 * bytes(node.outputs[0]) > bytes(node.operands[0]))
+                continue;
+            bool is_cut = false;
+            if (Nodes members = cone(nodes_[rank], is_cut); std::ranges::any_of(members, is_heavy))
+                found.push_back(std::move(members));
+        }
+        return found;
+    }
+
   private:
     /// Union-find over ranks.
     [[nodiscard]] std::vector<Nodes> pieces() const {
@@ -171,6 +193,10 @@ std::uint64_t hash_leaf(const ir::Facts& facts) {
 
 Partition partition(const ir::Graph& graph, const Library& library, std::size_t size, const Nodes& fixed) {
     return Partitioner(graph, library, size, fixed).run();
+}
+
+std::vector<Nodes> narrowings(const ir::Graph& graph, const Library& library, std::size_t size, const Nodes& fixed) {
+    return Partitioner(graph, library, size, fixed).narrowings();
 }
 
 Region describe_region(const ir::Graph& graph, Nodes nodes) {

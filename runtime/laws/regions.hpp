@@ -21,6 +21,8 @@ struct Partition {
 /// more than `size` nodes is split into cones with one result each; only a long chain makes a cone larger.
 /// The nodes in `fixed`, which is sorted, are in no region.
 Partition partition(const ir::Graph& graph, const Library& library, std::size_t size, const Nodes& fixed = {});
+/// For each Slice or Gather that drops most of what heavy work has made: it, and up to `size` nodes that only it needs.
+std::vector<Nodes> narrowings(const ir::Graph& graph, const Library& library, std::size_t size, const Nodes& fixed);
 
 /// A region with its boundary, as the graph is now.
 struct Region {

@@ -21,7 +21,7 @@
 namespace reweave::laws {
 namespace {
 
-constexpr std::size_t region_size = 48;
+constexpr std::size_t region_size = 48, narrowing_size = 16;
 constexpr int max_restarts = 24;
 constexpr int max_sweeps = 4;
 
@@ -152,7 +152,11 @@ class Searcher {
 
     void search_all_but(ir::Graph& graph, Nodes fixed) {
         std::sort(fixed.begin(), fixed.end());
-        std::optional<bool> thorough;
+        // Moving a Slice past a residual sum pays only some steps later, so those few regions get the long search.
+        std::optional<bool> thorough = true;
+        for (Nodes& nodes : narrowings(graph, library_, narrowing_size, fixed))
+            improve(graph, std::move(nodes), thorough);
+        thorough.reset();
         for (int sweep = 0; sweep < max_sweeps; ++sweep) {
             // Every other sweep cuts at other places.
             Partition parts = partition(graph, library_, sweep % 2 == 0 ? region_size : region_size - 11, fixed);

@@ -190,6 +190,20 @@ TEST_CASE("coded weights beside floats are widened in registers") {
     }
 }
 
+TEST_CASE("a table of codes stays narrow, and only the rows that are looked up are dequantised") {
+    for (const Int block : {0, 16, 24}) {
+        Net net(block);
+        const Tensor table = codes(net, DType::i8, {400, 64});
+        const Dims each = block == 0 ? Dims{400} : Dims{400, fusion::ceil_div(64, block)};
+        const ValueId rows = net.op(
+            "DequantizeLinear", {constant(net, table), net.weights(each), constant(net, codes(net, DType::i8, each))},
+            {{"axis", Int{block == 0 ? 0 : 1}}, {"block_size", block}});
+        net.output(net.op("Gather", {rows, net.open_input({symbol(0), 3}, DType::i64)}));
+        compare(net, 1, {{1}, {5}});
+        CHECK(Engine(net.model, {fusion::host_machine(1)}).context.weights.bytes() < 2 * table.size());
+    }
+}
+
 TEST_CASE("a model in 16-bit floats is compiled, and its weights stay narrow") {
     for (int seed = 0; seed < 12; ++seed) {
         INFO("seed " << seed);
