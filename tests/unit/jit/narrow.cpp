@@ -21,7 +21,7 @@ Tensor codes(Net& net, DType type, const Dims& shape, Spread spread = Spread::an
         value = net.pick(-half, half - 1);
         if (spread == Spread::extreme)
             value = value < -half / 2 ? -half : half - 1;
-        else if (spread != Spread::any && net.pick(0, 200) > 0)
+        else if (spread != Spread::any && net.pick(0, 2000) > 0)
             value = (value + net.pick(-half, half - 1)) / (spread == Spread::small ? 24 : 4);
         value += type == DType::u8 || type == ops::u4 ? half : 0;
     }
@@ -71,7 +71,7 @@ Profile compare(Net& net, int seed, const std::vector<Dims>& sizes, double toler
 } // namespace
 
 TEST_CASE("integer products are exact, whatever the weights and the zero points") {
-    bool has_groups = false;
+
     for (int seed = 0; seed < seeds; ++seed) {
         INFO("seed " << seed);
         Net net(seed);
@@ -86,9 +86,20 @@ TEST_CASE("integer products are exact, whatever the weights and the zero points"
         net.output(net.op("MatMulInteger", {byte_input(net, shape, left), weights, zero, constant(net, zeros)}));
         const Profile profile = compare(net, seed, {{1}, {3}, {17}, {0}});
         CHECK(has_method(profile, "int8 by int8") == (seed % 9 != 8));
-        has_groups = has_groups || has_method(profile, "int8/");
     }
-    CHECK(has_groups == (fusion::host_machine().lanes > 4));
+}
+
+TEST_CASE("the smaller the weights, the more steps share a 16-bit sum") {
+    if (fusion::host_machine().lanes < 8)
+        return;
+    for (const auto& [spread, method] : {std::pair{Spread::small, "by int8/"}, {Spread::extreme, "by int8"}}) {
+        Net net;
+        const Tensor weights = codes(net, DType::i8, {256, 64}, spread);
+        net.output(net.op("MatMulInteger", {byte_input(net, {symbol(0), 256}, DType::u8), constant(net, weights)}));
+        const fusion::Options options{fusion::host_machine(1, "avx2")};
+        CHECK(has_method(compare_sizes(net, options, {{1}, {8}}), method));
+        CHECK(Engine(net.model, options).context.weights.bytes() < weights.size() * 3 / 2);
+    }
 }
 
 TEST_CASE("integer convolutions are exact: padded, strided, grouped and depthwise") {

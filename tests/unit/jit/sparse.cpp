@@ -42,7 +42,7 @@ TEST_CASE("one row reads only the weights of what a rectifier leaves, in long ro
 TEST_CASE("leaving out zeros hides no NaN") {
     for (const bool in_weights : {false, true}) {
         Net net;
-        Tensor weights = net.noise({256, 192}), x = net.noise({6, 256});
+        Tensor weights = net.noise({256, 192}), x = net.noise({90, 256});
         (in_weights ? weights : x).mutable_data<float>()[7] = in_weights ? INFINITY : NAN;
         net.output(net.op("MatMul", {net.op("Relu", {net.input(x)}), net.model.graph.add_constant(weights)}));
         Profile profile;
