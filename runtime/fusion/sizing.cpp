@@ -45,7 +45,7 @@ bool follows_from_sizes(const ir::Graph& graph, const ir::Node& node) {
             continue;
         const Facts& facts = graph[node.operands[slot]].facts;
         if (facts.kind != Facts::Kind::tensor || !are_computable(facts.shape.dims()) ||
-            (slot >= ops::first_shaping_input(node.op) && !facts.constant &&
+            (slot >= ops::first_sizing_input(node.op) && !facts.constant &&
              !(facts.elements && are_computable(*facts.elements))))
             return false;
     }
@@ -84,7 +84,7 @@ std::vector<Shaping> shaping_values(const ir::Graph& graph) {
                 continue;
             const Facts& facts = graph[operand].facts;
             Shaping need = passed;
-            if (has_lowering(node.op) && slot >= ops::first_shaping_input(node.op))
+            if (has_lowering(node.op) && slot >= ops::first_sizing_input(node.op))
                 need = std::max(need, shaping_need(node.op, slot));
             if (need == Shaping::sizes && !is_integer(facts.dtype) && facts.dtype != DType::boolean)
                 continue;
@@ -302,7 +302,7 @@ Size Sizing::measured(NodeId id, std::size_t slot, std::size_t axis) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (node.operands[i]) {
             const Facts& facts = graph_[node.operands[i]].facts;
-            inputs[i] = i >= ops::first_shaping_input(node.op) ? facts : Facts::tensor(facts.dtype, facts.shape);
+            inputs[i] = i >= ops::first_sizing_input(node.op) ? facts : Facts::tensor(facts.dtype, facts.shape);
         }
         change_sizes(inputs[i], [&](const Size& size) { return parameters.emplace_back(size); });
     }

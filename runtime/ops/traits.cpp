@@ -63,7 +63,7 @@ const Traits& traits(ir::Op op) {
     return definition != nullptr ? definition->traits : opaque;
 }
 
-std::size_t first_shaping_input(ir::Op op) {
+std::size_t first_sizing_input(ir::Op op) {
     const Definition* definition = find_definition(op);
     return definition != nullptr ? definition->first_operand : 0;
 }

@@ -27,7 +27,7 @@ struct Traits {
 const Traits& traits(ir::Op op);
 
 /// The shapes of the outputs depend on the data of this input and later ones, and of no others.
-std::size_t first_shaping_input(ir::Op op);
+std::size_t first_sizing_input(ir::Op op);
 
 /// Whether the outputs are only copies of elements of the inputs.
 bool only_moves(ir::Op op);
