@@ -1,4 +1,4 @@
-"""What the tests of `convert` share."""
+"""What the tests of `convert` share. They import it before it is loaded for its fixtures: PYTEST_DONT_REWRITE."""
 
 import numpy as np
 import onnx

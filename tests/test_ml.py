@@ -15,7 +15,8 @@ REGRESSOR = f"""TreeEnsembleRegressor<{SPLITS}, n_targets = 2, target_treeids = 
 CLASSIFIER = f"TreeEnsembleClassifier<{SPLITS}, class_treeids = [0, 0, 1, 1], class_nodeids = [1, 2, 1, 2]"
 ENSEMBLE = """TreeEnsemble<n_targets = 1, tree_roots = [0], nodes_featureids = [0, 1], nodes_modes = uint8[2] {0, 3},
     nodes_splits = float[2] {0.5, -1}, nodes_truenodeids = [1, 0], nodes_trueleafs = [0, 1],
-    nodes_falsenodeids = [2, 1], nodes_falseleafs = [1, 1], leaf_targetids = [0, 0, 0], leaf_weights = float[3] {1, 2, 4}>"""
+    nodes_falsenodeids = [2, 1], nodes_falseleafs = [1, 1],
+    leaf_targetids = [0, 0, 0], leaf_weights = float[3] {1, 2, 4}>"""
 VECTORS = "support_vectors = [1.0, 0.0, -1.0, 1.0, 0.5, -2.0], kernel_params = [0.3, 0.5, 2.0]"
 SVC = f"""SVMClassifier<{VECTORS}, vectors_per_class = [1, 1, 1], coefficients = [1.0, -0.7, -0.4, 0.6, 0.9, -1.0],
     rho = [0.1, -0.2, 0.05], classlabels_ints = [3, 5, 7]"""
