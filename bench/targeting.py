@@ -1,6 +1,7 @@
 """ONNX Runtime on a transformer as exported, after its own optimiser, and after `optimize --target onnxruntime`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from onnxruntime.transformers.fusion_options import FusionOptions
 from onnxruntime.transformers.onnx_model_bert import BertOnnxModel
 from onnxruntime.transformers.onnx_model_gpt2 import Gpt2OnnxModel
 
-FAMILIES = {"bert": BertOnnxModel, "gpt2": Gpt2OnnxModel}
+FAMILIES = {"bert": BertOnnxModel, "gpt2": partial(Gpt2OnnxModel, num_heads=9, hidden_size=576)}
 LAYERS, GROUPS, HEAD_SIZE = 30, 3, 64  # of SmolLM2
 
 
@@ -23,9 +24,9 @@ def forms(source: Path, family: str) -> list[Path]:
     if not theirs.exists():
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = str(theirs)
+        options.optimized_model_filepath = str(ours)
         ort.InferenceSession(source, options)
-        model = FAMILIES[family](onnx.load(theirs))
+        model = FAMILIES[family](onnx.load(ours))
         model.optimize(FusionOptions(family))
         model.topological_sort()
         onnx.save(model.model, theirs)

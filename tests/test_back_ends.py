@@ -122,7 +122,8 @@ BLOCK = """<domain: "local", opset_import: ["" : 18]> Block <order> (a, k) => (b
 
 @pytest.mark.parametrize(("second", "left"), [("2,4", ["Mul", "Transpose"]), ("4,2", ["Reshape", "Mul", "Transpose"])])
 def test_rules_inside_a_function_hold_for_every_call(tmp_path, second, left):
-    text = f"""g (float[2,4] x, float[{second}] w) => (float[?,?] y, float[?,?] z) <float one = {{1}}, float two = {{2}}> {{
+    text = f"""g (float[2,4] x, float[{second}] w) => (float[?,?] y, float[?,?] z)
+        <float one = {{1}}, float two = {{2}}> {{
         y = local.Block <order = [0, 1]> (x, one)  z = local.Block <order = [1, 0]> (w, two) }}\n{BLOCK}"""
     source, out = model(tmp_path, text, domains=', "local" : 1'), tmp_path / "out.onnx"
     reweave("optimize", source, "-o", out)

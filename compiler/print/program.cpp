@@ -196,6 +196,7 @@ class Printer {
     void add_foreign(const core::CustomOp& op) {
         const core::Foreign& foreign = *op.foreign;
         std::vector<std::string> formals;
+        formals.reserve(foreign.arities.size());
         for (const core::Input::Arity arity : foreign.arities)
             formals.push_back(op.inputs[formals.size()] + (arity == core::Input::Arity::optional   ? "?"
                                                            : arity == core::Input::Arity::repeated ? "..."

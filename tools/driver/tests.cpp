@@ -68,6 +68,7 @@ ir::Model build(const matching::Compiled& rules, const core::Example& example,
     for (core::Slot slot = 0; slot < example.inputs.size(); ++slot) {
         const core::Example::TypedInput& input = example.inputs[slot];
         std::vector<ir::Dim> dims;
+        dims.reserve(input.dims.size());
         for (const Term& dim : input.dims)
             dims.push_back(dim.is(Term::Kind::string) ? ir::Dim::symbol(dim.as_string()) : ir::Dim(dim.as_int()));
         const ValueId value = input.constant ? graph.add_constant(made_up(input, dims), input.name)
