@@ -1,4 +1,4 @@
-"""What each law over layers saves, on a block like those that it is for, and how well the planner foretells a kernel's time."""
+"""What each law over layers saves on a block that it is for, and how well the planner foretells a kernel's time."""
 
 import statistics
 from collections.abc import Iterator, Sequence
@@ -122,6 +122,4 @@ def cost_model(models: Sequence[Path]) -> None:
         scale = sum(ms for _, ms in pairs) / sum(cycles for cycles, _ in pairs)
         errors += [abs(cycles * scale / ms - 1) for cycles, ms in pairs]
     median, worst = statistics.median(errors), statistics.quantiles(errors, n=10)[-1]
-    print(
-        f"\nCost model, on {len(errors)} kernels: the median error is {median:.0%}, and nine in ten are within {worst:.0%}"
-    )
+    print(f"\nCost model, {len(errors)} kernels: the median error is {median:.0%}; nine in ten are within {worst:.0%}")

@@ -295,6 +295,7 @@ def test_what_a_step_reads_keeps_its_rounding_across_a_body(tmp_path, place):
 
 
 def test_what_a_step_reads_is_no_fused_multiply_add(tmp_path):
-    graph = """(float[64] x, float[64] c) => (float[64] y) { p = Mul(x, x)\n q = Sub(p, c)\n r = Add(p, q)\n y = Sign(r) }"""
+    graph = """(float[64] x, float[64] c) => (float[64] y) {
+        p = Mul(x, x)\n q = Sub(p, c)\n r = Add(p, q)\n y = Sign(r) }"""
     x = np.linspace(1, 2, 64, dtype="f")
     assert interpreted(tmp_path, write(tmp_path, graph), {"x": x, "c": 2 * (x * x)}) == []
