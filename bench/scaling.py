@@ -90,6 +90,7 @@ def model_commands(model: Path, blocks: int) -> dict[str, Sequence[object]]:
         "optimize": ["optimize", model, "-o", out],
         "optimize --opset": ["optimize", model, "-o", out, "--no-std", "--opset", 21],
         "optimize --check": ["optimize", model, "-o", out, "--check"],
+        "optimize --target": ["optimize", model, "-o", out, "--target", "onnxruntime"],
         "convert --fp16": ["convert", model, "-o", out, "--fp16"],
         "convert --keep": ["convert", model, "-o", out, "--fp16", "--keep", "Conv"],
         "convert --int8": ["convert", model, "-o", out, "--int8", "--calibrate", model.with_name("samples")],
@@ -104,7 +105,11 @@ def rule_commands(count: int, folder: Path) -> dict[str, Sequence[object]]:
     folder.mkdir(parents=True, exist_ok=True)
     rules = folder / "many.rules"
     rules.write_text("".join(f"rule r{i}: Neg(Neg(x: f32) * {i + 2}) => x * {i + 2};\n" for i in range(count)))
+    tests = folder / "tested.rules"
+    cases = (f"test t{i}: Neg(Neg(x: f32[2]) * {i + 2}) => x * {i + 2};\n" for i in range(count))
+    tests.write_text("rule r: Neg(Neg(x) * k) => x * k;\n" + "".join(cases))
     return {
+        "test": ["test", tests],
         "check": ["check", rules],
         "compile": ["compile", rules, "-o", folder / "many.rwa"],
         "fmt": ["fmt", rules],

@@ -329,12 +329,14 @@ def test_constant_node_is_folded(tmp_path):
     [
         (Case("FastGelu", real(3), fresh=1), "its attribute 'fresh' is not declared"),
         (projected(do_rotary=1), "do_rotary == 0"),
+        (several_heads(unidirectional=1), "unidirectional == 0"),
+        (several_heads(None, i32([5, 5, 0, 3, 6, 0, 5, 10])), "mask.rank"),
         (
             Case("SkipLayerNormalization", real(1, 2, 4), real(1, 2, 4), real(4), outputs=(1,)),
             "output 1 has no stated meaning",
         ),
     ],
-    ids=["attribute", "where", "output"],
+    ids=["attribute", "where", "causal", "packed mask", "output"],
 )
 def test_what_has_no_meaning_is_kept_but_not_run(case, cause, tmp_path):
     onnx.save(case.model(), tmp_path / "in.onnx")

@@ -83,6 +83,25 @@ def test_values_of_very_different_ranges_share_no_step(convert, samples, body):
     assert_close([runtime(small, feeds)[0][:, 4:]], [oracle(model, feeds)[0][:, 4:]], 0.05)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "m = Mul(x, gains) u = Abs(m) y = Conv<group = 4>(u, thin)",
+        "m = Mul(x, gains) u = Abs(m) y = ConvTranspose<group = 4>(u, thin)",
+        "a = Conv(x, up) r = Relu(a) y = Conv(r, down)",
+        "a = Conv(x, up) r = Relu(a) y = Conv<group = 4>(r, thin)",
+    ],
+)
+def test_a_small_channel_with_large_weights_is_not_drowned(convert, samples, body):
+    gains = np.array([1000, 1, 1, 1]).reshape(4, 1, 1)
+    first, second = 0.4 * np.random.default_rng(1).standard_normal((2, 4, 4, 1, 1))
+    weights = {"gains": gains, "thin": 1 / gains[:, None], "up": first * gains[:, None], "down": second / gains}
+    model = build(f"{IMAGE} {{ {body} }}", **weights)
+    feeds = random_feeds(model)
+    small = convert(model, "--int8", "--calibrate", samples(feeds))
+    assert cosine(runtime(small, feeds)[0], oracle(model, feeds)[0]) > 0.999
+
+
 def test_outliers_move_into_the_weights(convert, samples):
     gain = np.where(np.arange(32) == 3, 200, 1)
     weights = np.random.default_rng(1).standard_normal((32, 32)) / gain[:, None]

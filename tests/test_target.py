@@ -3,8 +3,9 @@
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime as ort
 import pytest
-from harness import assert_close, assert_equivalent, attempt, load, operators, oracle, reweave
+from harness import assert_close, assert_equivalent, attempt, load, operators, oracle, random_feeds, reweave
 from networks import network
 from onnx import numpy_helper
 
@@ -64,6 +65,38 @@ def test_attention_takes_its_cache(tmp_path):
 def test_small_blocks(tmp_path, body, opset, left):
     graph = f"g (float[b, n, 8] x, float[b, n, 8] z) => (float[b, n, 8] y) {{ {body} }}"
     assert operators(targeted(tmp_path, graph, opset, c=(8,))) == left.split()
+
+
+CACHED = """g (float[1, 3, 8] q, float[1, 3, 8] k, float[1, 3, {wide}] v, float[1, 2, 4, 4] old_k,
+    float[1, 2, 4, {size}] old_v, float[3, 7] mask) => (float[1, 3, {wide}] y{more})
+    <int64[4] split = {{0, 0, 2, -1}}, int64[3] joined = {{0, 0, -1}}> {{
+    {heads} keys = Concat<axis = 2>(old_k, kh) values = Concat<axis = 2>(old_v, vh) {attend} }}"""
+
+
+@pytest.mark.parametrize(
+    ("size", "more"),
+    [(4, ""), (4, ", float[1, 2, 7, 4] keys"), (6, ", float[1, 2, 7, 4] keys, float[1, 2, 7, 6] values")],
+)
+def test_caches_that_the_kernels_do_not_take_still_run(tmp_path, size, more):
+    result = targeted(tmp_path, CACHED.format(size=size, wide=2 * size, more=more, heads=HEADS, attend=ATTEND))
+    ort.InferenceSession(result.SerializeToString()).run(None, random_feeds(result))
+
+
+def test_a_row_that_a_bool_mask_hides_stays_finite(tmp_path):
+    graph = """g (float[1, 3, 8] q, float[1, 3, 8] k, float[1, 3, 8] v, bool[3, 3] mask) => (float[1, 3, 8] y) {
+        y = Attention<q_num_heads = 2, kv_num_heads = 2>(q, k, v, mask) }"""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 23]>\n{graph}')
+    onnx.save(model, tmp_path / "in.onnx")
+    reweave("optimize", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx", "--target", "onnxruntime")
+    feeds = random_feeds(model) | {"mask": np.tri(3, k=-1, dtype=bool)}
+    before, after = (ort.InferenceSession(tmp_path / name).run(None, feeds) for name in ("in.onnx", "out.onnx"))
+    assert_close(after, before)
+
+
+def test_doubles_are_left_to_the_plain_operators(tmp_path):
+    graph = """g (double[1, 3, 2] x, double[1, 3, 2] z) => (double[1, 3, 2] y) <double[2] c = {0.5, 2}> {
+        s = Add(x, z) t = Add(s, c) y = LayerNormalization(t, c) }"""
+    assert operators(targeted(tmp_path, graph))[-1] == "LayerNormalization"
 
 
 def test_bert_under_a_mask_with_holes(tmp_path):

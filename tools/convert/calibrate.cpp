@@ -53,6 +53,8 @@ struct Watch {
     std::vector<Channel> channels;
     /// The dense layers that read it along that axis.
     std::vector<NodeId> layers;
+    /// Dense or not.
+    std::vector<NodeId> convolutions;
     bool has_step = true;
     std::vector<float> scales;
     Extent smoothed_extent;
@@ -149,6 +151,10 @@ class Calibrator {
                 operand.axis = axis;
                 operand.layers.push_back(id);
             }
+            if (node.op.name().starts_with("Conv") && operand.axis.value_or(1) == 1) {
+                operand.axis = 1;
+                operand.convolutions.push_back(id);
+            }
         }
     }
 
@@ -194,7 +200,25 @@ class Calibrator {
         return are_uneven(parts, most_uneven);
     }
 
+    /// A step anywhere since the last layer would lose the channel just the same.
+    void spare_small_channels() {
+        std::vector<bool> is_spared(graph_.value_limit());
+        for (const auto& [value, watch] : watches_)
+            for (const NodeId reader : watch.convolutions)
+                if (drowns_a_channel(graph_, graph_[reader], watch.channels, how_.symmetric))
+                    is_spared[value.index] = true;
+        for (auto id = order_.rbegin(); id != order_.rend(); ++id)
+            if (const ir::Node& node = graph_[*id];
+                !node.outputs.empty() && is_spared[node.outputs[0].index] && !is_layer(graph_, node))
+                for (const ValueId input : node.inputs())
+                    if (input && is_single(graph_, input))
+                        is_spared[input.index] = true;
+        for (auto& [value, watch] : watches_)
+            watch.has_step &= !is_spared[value.index];
+    }
+
     void withhold_steps() {
+        spare_small_channels();
         for (const NodeId id : order_) {
             const ir::Node& node = graph_[id];
             if (const auto at = node.outputs.empty() ? watches_.end() : watches_.find(node.outputs[0]);

@@ -283,7 +283,7 @@ class Converter {
     void add_notes() {
         const auto fired = [&](const char* rule) { return result_.report.fired.contains(rule); };
         if ((asked_.int8 || asked_.int4) && !fired("quantize_weights") && !fired("quantize_dynamically") &&
-            !fired("quantize_in_blocks"))
+            !fired("quantize_in_blocks") && result_.kept.empty())
             result_.notes.emplace_back("No layer was quantised: that takes constant f32 weights and a finite range.");
         bool has_calls = false;
         for_each_node(model_.graph,

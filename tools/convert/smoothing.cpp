@@ -117,6 +117,33 @@ std::optional<int> summed_axis(const ir::Graph& graph, const ir::Node& node) {
     return std::nullopt;
 }
 
+bool drowns_a_channel(const ir::Graph& graph, const ir::Node& convolution, std::span<const Channel> channels,
+                      bool symmetric) {
+    const Tensor& weights = graph[convolution.input(1)].facts.constant;
+    if (weights.dtype() != DType::f32 || weights.size() == 0 || weights.rank() < 3)
+        return false;
+    const std::span<const float> values = weights.data<float>();
+    const std::int64_t rows = weights.shape()[0], columns = weights.shape()[1],
+                       taps = std::ssize(values) / rows / columns;
+    const std::int64_t groups = convolution.attributes.get_int("group", 1);
+    const bool is_transposed = convolution.op.is("ConvTranspose");
+    if (std::ssize(channels) != (is_transposed ? rows : groups * columns))
+        return false;
+    Extent all;
+    for (const Channel& channel : channels)
+        all = {std::min(all.min, channel.extent.min), std::max(all.max, channel.extent.max)};
+    const double step = all.span(symmetric) / 255;
+    double signal = 0, noise = 0;
+    for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+        const std::int64_t row = i / taps / columns, column = i / taps % columns;
+        const double span =
+            channels[is_transposed ? row : row * groups / rows * columns + column].extent.span(symmetric);
+        signal = std::max(signal, std::abs(values[i]) * span);
+        noise = std::max(noise, std::abs(values[i]) * std::min(step, span));
+    }
+    return 16 * noise > signal;
+}
+
 Smoothing choose_smoothing(const ir::Graph& graph, std::span<const ir::NodeId> layers,
                            std::span<const Channel> channels, bool symmetric, int levels) {
     std::vector<Matrix> matrices;

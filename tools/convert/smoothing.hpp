@@ -22,6 +22,10 @@ void add_channels(std::vector<Channel>& channels, const Tensor& tensor, int axis
 /// The axis of the first operand that a dense layer with constant weights sums over; nothing for another node.
 std::optional<int> summed_axis(const ir::Graph& graph, const ir::Node& node);
 
+/// Whether one step for all channels of a convolution's operand would drown a small one that weighs much in the result.
+bool drowns_a_channel(const ir::Graph& graph, const ir::Node& convolution, std::span<const Channel> channels,
+                      bool symmetric);
+
 struct Smoothing {
     std::vector<float> scales;
     /// The predicted squared error, as a share of that without the scales.
