@@ -109,6 +109,7 @@ class Claimer {
         if (graph.outputs().empty())
             fail("nothing reads its results");
         std::vector<const matching::Compiled*> own;
+        own.reserve(engine_.rules.size());
         for (const matching::Compiled& rules : engine_.rules)
             own.push_back(&rules);
         if (!own.empty()) {

@@ -1,10 +1,10 @@
 # The wheel holds every library that is not part of the system, in reweave/lib.
 find_program(REWEAVE_PATCHELF patchelf REQUIRED)
-add_dependencies(reweave_python reweave_older_cxx)
+add_dependencies(reweave_python reweave_older_cxx reweave_provider)
 set(libraries reweave_runtime reweave_compiler reweave_jit reweave_older_cxx)
 set_target_properties(${libraries} PROPERTIES INSTALL_RPATH "$ORIGIN")
-set_target_properties(reweave_python PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
-install(TARGETS reweave_python LIBRARY DESTINATION reweave COMPONENT python)
+set_target_properties(reweave_python reweave_provider PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+install(TARGETS reweave_python reweave_provider LIBRARY DESTINATION reweave COMPONENT python)
 install(TARGETS ${libraries} LIBRARY DESTINATION reweave/lib COMPONENT python)
 install(CODE "set(patchelf [[${REWEAVE_PATCHELF}]])" COMPONENT python)
 # A wheel cannot hold links, so each library is copied once, under the name that it is asked for by.

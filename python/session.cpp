@@ -163,6 +163,7 @@ auto profile(ArraySession& self, const nb::dict& feeds) {
     Profile found;
     self.run(feeds, &found);
     std::vector<std::tuple<std::vector<std::string>, std::string, double, double, double>> kernels;
+    kernels.reserve(found.kernels.size());
     for (const Profile::Kernel& kernel : found.kernels)
         kernels.emplace_back(kernel.operators, kernel.method, kernel.flops, kernel.bytes, kernel.milliseconds);
     return kernels;

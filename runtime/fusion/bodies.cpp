@@ -203,9 +203,11 @@ void detach_unranked(ir::Graph& graph, std::vector<Control>& controls) {
                (graph[value].producer && is_late[graph[value].producer.index]);
     };
     std::vector<NodeId> late;
-    for (const NodeId id : graph.order())
-        if ((is_late[id.index] = graph[id].op != markers::step() && std::ranges::any_of(graph[id].operands, waits)))
+    for (const NodeId id : graph.order()) {
+        is_late[id.index] = graph[id].op != markers::step() && std::ranges::any_of(graph[id].operands, waits);
+        if (is_late[id.index])
             late.push_back(id);
+    }
     if (std::ranges::none_of(late, [&](NodeId id) { return has_lowering(graph[id].op) || !graph[id].bodies.empty(); }))
         return;
     Extractor extractor(graph);

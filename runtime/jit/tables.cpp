@@ -215,7 +215,8 @@ class TableMaker {
             Arrival arrival{view_of(user, result.shape), static_cast<std::size_t>(result.axis)};
             arrival.gives.resize(arrival.shape.size());
             for (std::size_t axis = 0; axis < result.symbols.size(); ++axis) {
-                if ((arrival.gives[axis] = result.symbols[axis] >= 0))
+                arrival.gives[axis] = result.symbols[axis] >= 0;
+                if (arrival.gives[axis])
                     arrival.shape[axis] = *tables_.symbols[result.symbols[axis]];
             }
             instruction.results.push_back(std::move(arrival));
