@@ -131,6 +131,18 @@ def _fused_bert(out: Path) -> None:
     _save_sorted(bert, out)
 
 
+def _settle_phases(path: Path) -> None:
+    """Kokoro reads the angle of STFT bins that hold only rounding error. Moving them off zero lets runtimes agree."""
+    voice = onnx.load(path)
+    nodes = voice.graph.node
+    at = [node.op_type for node in nodes].index("STFT")
+    bins = nodes[at].output[0]
+    nodes[at].output[0] = f"{bins}_bare"
+    nodes.insert(at + 1, onnx.helper.make_node("Add", [f"{bins}_bare", f"{bins}_shift"], [bins]))
+    voice.graph.initializer.append(onnx.numpy_helper.from_array(np.array(0.01, np.float32), f"{bins}_shift"))
+    onnx.save(voice, path)
+
+
 _DERIVED: dict[str, Callable[[Path], None]] = {
     "tagger": _tagger,
     "minilm_fused": _fused_bert,
@@ -151,6 +163,8 @@ def model(name: str) -> Path:
     logging.disable(logging.WARNING)  # the quantisers name every node
     if name in _ON_THE_HUB:
         shutil.copyfile(hf_hub_download(*_ON_THE_HUB[name]), draft)
+        if _ON_THE_HUB[name][0] == KOKORO:
+            _settle_phases(draft)
     elif name in _DERIVED:
         _DERIVED[name](draft)
     else:
