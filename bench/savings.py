@@ -118,9 +118,11 @@ def cost_model(models: Sequence[Path]) -> None:
     for model in models:
         planned = report("plan", model, "--threads", 1)["kernels"]
         measured = report("run", model, "--threads", 1, "--repeat", 9, "--profile")["profile"]
-        rest = iter(planned)  # a kernel that depends only on sizes is not in a later run's profile
-        cycles_of = [next(a["cycles"] for a in rest if a["nodes"] == b["nodes"]) for b in measured]
-        pairs = [(cycles, b["ms"]) for cycles, b in zip(cycles_of, measured, strict=True) if b["ms"] > 0.02]
+        pairs = []
+        for name in {tuple(kernel["nodes"]) for kernel in measured}:
+            foretold, taken = ([k for k in side if tuple(k["nodes"]) == name] for side in (planned, measured))
+            if len(foretold) == len(taken):  # `plan` leaves sizes open, and `run` fixes them
+                pairs += [(a["cycles"], b["ms"]) for a, b in zip(foretold, taken, strict=True) if b["ms"] > 0.02]
         scale = sum(ms for _, ms in pairs) / sum(cycles for cycles, _ in pairs)
         errors += [abs(cycles * scale / ms - 1) for cycles, ms in pairs]
     median, worst = statistics.median(errors), statistics.quantiles(errors, n=10)[-1]
