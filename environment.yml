@@ -33,6 +33,7 @@ dependencies:
   - nanobind
   - scikit-build-core
   - patchelf
+  - auditwheel
   - pytest
   - huggingface_hub
   - onnx-ir
