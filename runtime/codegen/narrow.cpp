@@ -61,11 +61,15 @@ Value to_narrow_integer(IrWriter& b, const Value& single, DType type) {
 }
 
 Values load_floats(IrWriter& b, const Value& start, Int first, DType storage, Int lanes, Int count) {
+    const Int words = storage == DType::bf16 ? lanes : lanes * static_cast<Int>(size_of(storage)) / 4;
     Values vectors;
-    for (Int at = first; std::ssize(vectors) < count; at += storage == DType::f16 ? lanes / 2 : lanes) {
+    for (Int at = first; std::ssize(vectors) < count; at += words) {
         const Value loaded = b.load(b.offset(start, at), {storage == DType::bf16 ? DType::i32 : storage, lanes});
         if (storage != DType::bf16) {
-            vectors.push_back(storage == DType::f16 ? from_half(b, loaded, storage) : loaded);
+            vectors.push_back(storage == DType::f16 ? from_half(b, loaded, storage)
+                              : storage == DType::i8
+                                  ? b.convert("sitofp", b.convert("sext", loaded, DType::i32), DType::f32)
+                                  : loaded);
             continue;
         }
         vectors.push_back(single_of(b, b.binary("shl", loaded, word(16))));

@@ -159,7 +159,8 @@ class RecurrenceGenerator {
     }
 
     Value product(const Units& units, Int number) {
-        return b_.load(b_.offset(units.products, number * rows_ * panel_), {DType::f32, units.lanes});
+        const Value sum = b_.load(b_.offset(units.products, number * rows_ * panel_), {DType::f32, units.lanes});
+        return form_.has_scales ? b_.mul(sum, pull(Recurrence::scales, {direction_, number, units.column})) : sum;
     }
     Value input(const Units& units, Int number) {
         return pull(Recurrence::inputs, {time_, units.row, direction_, number, units.column});

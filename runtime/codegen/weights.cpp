@@ -50,6 +50,9 @@ void copy_strip(const Source& source, Int first, Int count, float* target, Int t
     else if (source.type == DType::bf16)
         copy_strip<std::uint16_t>(source, first, count, target, tap_stride, channel_stride,
                                   [](std::uint32_t bits) { return bits << 16U; });
+    else if (source.type == DType::i8)
+        copy_strip<std::int8_t>(source, first, count, target, tap_stride, channel_stride,
+                                [](std::int8_t whole) { return static_cast<float>(whole); });
     else
         copy_strip<float>(source, first, count, target, tap_stride, channel_stride, std::identity());
 }
@@ -94,6 +97,8 @@ std::uint32_t packed_bits(const Packing& packing, const float* row, Int column) 
         return std::bit_cast<std::uint32_t>(row[column]);
     if (packing.storage == DType::f16)
         return f16_bits_widened(reinterpret_cast<const std::uint16_t*>(row)[column]);
+    if (packing.storage == DType::i8)
+        return std::bit_cast<std::uint32_t>(static_cast<float>(reinterpret_cast<const std::int8_t*>(row)[column]));
     const auto word = std::bit_cast<std::uint32_t>(row[column / (2 * lanes) * lanes + column % lanes]);
     return column / lanes % 2 == 0 ? word << 16U : word & 0xFFFF0000U;
 }
@@ -123,6 +128,9 @@ void narrow_floats(const Packing& packing, const float* floats, Int count, float
     const auto bits = [&](Int i) { return std::bit_cast<std::uint32_t>(floats[i]); };
     if (packing.storage == DType::f32) {
         std::copy_n(floats, count, packed);
+    } else if (packing.storage == DType::i8) {
+        for (Int i = 0; i < count; ++i)
+            reinterpret_cast<std::int8_t*>(packed)[i] = static_cast<std::int8_t>(floats[i]);
     } else if (packing.storage == DType::f16) {
         for (Int i = 0; i < count; ++i)
             reinterpret_cast<std::uint16_t*>(packed)[i] = static_cast<std::uint16_t>(f32_bits_narrowed(bits(i)));
@@ -251,6 +259,8 @@ void unpack(const Packing& packing, Int panel, const float* packed, std::span<co
                 if (fusion::is_half(to.type))
                     reinterpret_cast<std::uint16_t*>(start)[at] =
                         to.type == DType::f16 ? f32_bits_narrowed(bits) : bits >> 16U;
+                else if (to.type == DType::i8)
+                    reinterpret_cast<std::int8_t*>(start)[at] = static_cast<std::int8_t>(std::bit_cast<float>(bits));
                 else
                     reinterpret_cast<std::uint32_t*>(start)[at] = bits;
             }

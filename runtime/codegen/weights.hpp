@@ -6,7 +6,7 @@
 namespace reweave::codegen {
 
 /// [matrix][panel][depth][column in the panel], the last panel filled up with zeros. Winograd has
-/// a matrix for each point. Sizes are in words of four bytes, of which a narrow column has half.
+/// a matrix for each point. Sizes are in words of four bytes, of which a narrow column has a part.
 struct Packing {
     /// `panel` counts columns, and `row` the words that they take.
     fusion::Int matrices = 1, panels = 1, depth = 1, panel = 1, row = 1;

@@ -21,6 +21,8 @@ bool is_plain_attention(const ir::Graph& graph, const ir::Node& node);
 
 /// Whether the node is a `MatMulNBits` that has one: its weights are constants of 4 or 8 bits, in their own order.
 bool is_plain_blocked_matmul(const ir::Graph& graph, const ir::Node& node);
+/// Likewise a `DynamicQuantizeLSTM`, whose weights are constant bytes.
+bool is_plain_coded_lstm(const ir::Graph& graph, const ir::Node& node);
 
 /// The first `outputs` of a graph whose sizes are numbers or expressions over `symbols`, and in which
 /// no node that can run has a body. A node with no lowering becomes an `external`.

@@ -1,7 +1,9 @@
 // RNN, GRU and LSTM: one product for the inputs of all steps, then an anchor that walks through time.
 #include "fusion/lowering.hpp"
+#include "ops/arrays.hpp"
 #include "ops/recurrent.hpp"
 
+#include <algorithm>
 #include <limits>
 
 namespace reweave::fusion {
@@ -49,15 +51,22 @@ TensorId bias_part(Lowering& in, const Sizes& shape, Int part) {
                               shape);
 }
 
-bool recurrent(Lowering& in) {
+/// In ONNX's layout, [directions, gates * H, inputs], and perhaps a factor for each row.
+struct Weights {
+    TensorId values, scales = no_tensor;
+};
+
+bool lower_steps(Lowering& in, Weights of_inputs, Weights of_hidden) {
     if (in.type() != DType::f32)
         return false;
     Program& program = in.program;
-    const Dims weights = numbers_of(in.shape(1));
-    const Int directions = weights[0], hidden = numbers_of(in.shape(2))[2], gates = weights[1] / hidden;
-    const std::optional<Recurrence> form = recurrence_of(in, gates, directions);
+    const Dims weights = numbers_of(program[of_inputs.values].shape);
+    const Int directions = weights[0], hidden = program[of_hidden.values].columns().value(),
+              gates = weights[1] / hidden;
+    std::optional<Recurrence> form = recurrence_of(in, gates, directions);
     if (!form)
         return false;
+    form->has_scales = of_hidden.scales != no_tensor;
     const bool batch_first = in.attributes.get_int("layout", 0) != 0;
     const auto time_first = [&](TensorId tensor) {
         return batch_first ? program.transpose(tensor, {1, 0, 2}) : tensor;
@@ -67,8 +76,10 @@ bool recurrent(Lowering& in) {
 
     // Only a GRU that resets after its product must keep a bias apart: the last gate's.
     const Sizes by_gate{directions, gates, hidden};
-    TensorId inputs =
-        multiply(program, x, program.transpose(program.reshape(in.in(1), {product(by_gate), weights[2]}), {1, 0}));
+    TensorId inputs = multiply(
+        program, x, program.transpose(program.reshape(of_inputs.values, {product(by_gate), weights[2]}), {1, 0}));
+    if (of_inputs.scales != no_tensor)
+        inputs = program.map(Scalar::mul, {inputs, program.reshape(of_inputs.scales, {product(by_gate)})});
     TensorId extra = in.has(7) ? program.reshape(in.in(7), {directions, 3, hidden}) : zero;
     if (in.has(3)) {
         TensorId of_state = bias_part(in, by_gate, 1);
@@ -89,8 +100,10 @@ bool recurrent(Lowering& in) {
         {.kind = Kind::recurrent,
          .shape = {steps + Int{Recurrence::planes}, directions, batch, hidden},
          .operands = {program.reshape(inputs, {steps, batch, directions, gates, hidden}),
-                      program.transpose(program.reshape(in.in(2), {directions, gates, hidden, hidden}), {0, 1, 3, 2}),
-                      first(5), first(6), lengths, program.broadcast(extra, {directions, 3, hidden})},
+                      program.transpose(program.reshape(of_hidden.values, {directions, gates, hidden, hidden}),
+                                        {0, 1, 3, 2}),
+                      first(5), first(6), lengths, program.broadcast(extra, {directions, 3, hidden}),
+                      form->has_scales ? program.reshape(of_hidden.scales, by_gate) : zero},
          .recurrence = *form});
 
     const auto part = [&](const Size& start, const Size& count) {
@@ -111,10 +124,64 @@ bool recurrent(Lowering& in) {
     return true;
 }
 
+bool recurrent(Lowering& in) {
+    return lower_steps(in, {in.in(1)}, {in.in(2)});
+}
+
+/// The codes of input 1 or 2 of a `DynamicQuantizeLSTM` have their scales here, and their zeros next.
+constexpr std::size_t scales_of(std::size_t input) {
+    return 6 + 2 * input;
+}
+
+/// Codes less their zeros stay narrow: they are bytes or, failing that, whole numbers that `bf16` holds.
+Weights centred_codes(Lowering& in, std::size_t input) {
+    const Tensor codes = ops::cast(in.constant(input), DType::i16), scales = in.constant(scales_of(input)),
+                 zeros = in.constant(scales_of(input) + 1);
+    const Int directions = codes.shape()[0], depth = codes.shape()[1], columns = codes.shape()[2];
+    std::vector<std::int16_t> centred;
+    std::vector<float> factors;
+    centred.reserve(codes.size());
+    for (Int row = 0; row < directions * columns; ++row) {
+        const Int own = scales.rank() == 1 ? row / columns : row, zero = static_cast<Int>(zeros.double_at(own));
+        const std::int16_t* first = &codes.data<std::int16_t>()[row / columns * depth * columns + row % columns];
+        factors.push_back(scales.data<float>()[own]);
+        for (Int step = 0; step < depth; ++step)
+            centred.push_back(static_cast<std::int16_t>(first[step * columns] - zero));
+    }
+    const auto [least, most] = std::ranges::minmax(centred);
+    const DType type = least >= -128 && most <= 127 ? DType::i8 : DType::bf16;
+    return {in.program.constant(ops::cast(Tensor::of({directions, columns, depth}, centred), type)),
+            in.program.constant(Tensor::of({directions, columns}, factors))};
+}
+
+bool coded_lstm(Lowering& in) {
+    return lower_steps(in, centred_codes(in, 1), centred_codes(in, 2));
+}
+
 } // namespace
 
+bool is_plain_coded_lstm(const ir::Graph& graph, const ir::Node& node) {
+    if (node.op != ir::Op("DynamicQuantizeLSTM", "com.microsoft"))
+        return false;
+    const auto constant = [&](std::size_t input) {
+        return node.input(input) ? graph[node.input(input)].facts.constant : Tensor();
+    };
+    const auto is_plain_matrix = [&](std::size_t input) {
+        const Tensor codes = constant(input), scales = constant(scales_of(input)),
+                     zeros = constant(scales_of(input) + 1);
+        return codes && scales && zeros && codes.rank() == 3 && codes.size() > 0 &&
+               (codes.dtype() == DType::i8 || codes.dtype() == DType::u8) && zeros.dtype() == codes.dtype() &&
+               scales.dtype() == DType::f32 && zeros.shape() == scales.shape() &&
+               (scales.shape() == Dims{codes.shape()[0]} || scales.shape() == Dims{codes.shape()[0], codes.shape()[2]});
+    };
+    return is_plain_matrix(1) && is_plain_matrix(2);
+}
+
 void add_recurrent(Lowerers& table) {
-    table.insert({{"RNN", recurrent}, {"GRU", recurrent}, {"LSTM", recurrent}});
+    table.insert({{"RNN", recurrent},
+                  {"GRU", recurrent},
+                  {"LSTM", recurrent},
+                  {"com.microsoft.DynamicQuantizeLSTM", coded_lstm}});
 }
 
 } // namespace reweave::fusion

@@ -255,7 +255,7 @@ void summarise(const Plan& plan, FusionGroup& group) {
             if (plan.coding_of(stage) != nullptr && input == stage.operands[1].home)
                 moves(weight_bytes(plan, stage));
             else if (stage.storage != DType::f32 && input == stage.operands[1].home)
-                moves(program[input].size * 2);
+                moves(program[input].size * static_cast<Int>(size_of(stage.storage)));
             else if (input != band)
                 group.traffic.emplace_back(bytes_read(program, stage, input), bytes_of(program[input]));
         }

@@ -84,7 +84,7 @@ bool expand_functions(ir::Graph& graph, bool library) {
 
 /// Whether an `extern op` stays one node, and is not replaced by its meaning.
 bool is_lowered_whole(const ir::Graph& graph, ir::NodeId node) {
-    return is_plain_blocked_matmul(graph, graph[node]);
+    return is_plain_blocked_matmul(graph, graph[node]) || is_plain_coded_lstm(graph, graph[node]);
 }
 
 /// A batch is usually small, and the side of an image long.

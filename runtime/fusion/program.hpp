@@ -116,8 +116,9 @@ struct Attention {
 /// Gives [T + `planes`, directions, B, H]: the output of each step, the last hidden state, and working planes.
 struct Recurrence {
     /// [T, B, directions, gates, H], already multiplied and biased; [directions, gates, H, H]; two of
-    /// [directions, B, H]; [B]; and [directions, 3, H]: an LSTM's peepholes, or a GRU's recurrent biases.
-    enum Operand : std::uint8_t { inputs, weights, first_hidden, first_memory, lengths, extra };
+    /// [directions, B, H]; [B]; [directions, 3, H]: an LSTM's peepholes, or a GRU's recurrent biases; and
+    /// [directions, gates, H], by which the products with the weights are multiplied.
+    enum Operand : std::uint8_t { inputs, weights, first_hidden, first_memory, lengths, extra, scales };
     enum Plane : std::uint8_t { hidden, other_hidden, memory, update_gate, planes };
     enum class Cell : std::uint8_t { plain, gated, gated_after_product, long_short_term };
     /// `sigmoid`, `tanh`, or `at_least` for `alpha * x + beta` between 0 and `top`.
@@ -132,7 +133,7 @@ struct Recurrence {
     float clip = 0;
     /// Whether the last direction runs backwards.
     bool reverses = false;
-    bool has_lengths = false, has_peepholes = false, couples_gates = false;
+    bool has_lengths = false, has_peepholes = false, has_scales = false, couples_gates = false;
 
     /// A `gated` cell's second product needs all of the first, so each step has two parts.
     [[nodiscard]] Int parts() const { return cell == Cell::gated ? 2 : 1; }

@@ -30,6 +30,8 @@ bool holds(DType type, const Tensor& floats) {
 }
 
 DType narrowest(const Machine& machine, std::span<const Tensor> tensors) {
+    if (tensors[0].dtype() == DType::i8)
+        return DType::i8;
     // Without an instruction for it, widening an `f16` costs more than reading an `f32`.
     for (const DType type : {DType::bf16, DType::f16})
         if ((type == DType::bf16 || machine.fma) &&

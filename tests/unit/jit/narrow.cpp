@@ -300,3 +300,27 @@ TEST_CASE("MatMulNBits keeps its codes, and rounds its input to bytes only where
         CHECK(profile.kernels.back().flops >= static_cast<double>(2 * depth * columns));
     }
 }
+
+TEST_CASE("a quantised LSTM keeps its weights narrow") {
+    for (int seed = 0; seed < 14; ++seed) {
+        INFO("seed " << seed);
+        Net net(seed);
+        net.model.set_opset("com.microsoft", 1);
+        const Int directions = net.pick(1, 2), depth = net.pick(1, 40), hidden = net.pick(17, 70);
+        const bool fits_bytes = seed % 3 != 0;
+        const DType type = fits_bytes ? DType::i8 : byte_type(net);
+        const Dims each = net.pick(0, 1) == 0 ? Dims{directions} : Dims{directions, 4 * hidden};
+        const auto weights = [&](Int rows) { return constant(net, codes(net, type, {directions, rows, 4 * hidden})); };
+        const auto zeros = [&] {
+            return constant(net, fits_bytes ? Tensor::zeros(type, each) : codes(net, type, each, Spread::extreme));
+        };
+        const ValueId x = net.open_input({maybe_open(seed, 0, 5), net.pick(1, 7), depth}), none;
+        net.output(ops::emit(
+            net.model.graph, ir::Op("DynamicQuantizeLSTM", "com.microsoft"),
+            {x, weights(depth), weights(hidden), net.weights({directions, 8 * hidden}), none, none, none, none,
+             scales(net, each, -10), zeros(), scales(net, each, -11), zeros()},
+            {{"hidden_size", hidden}, {"direction", std::string(directions == 2 ? "bidirectional" : "reverse")}}));
+        const Profile profile = compare(net, seed, {{1}, {6}}, 1e-4);
+        CHECK(has_method(profile, fits_bytes ? " i8" : " bf16"));
+    }
+}
