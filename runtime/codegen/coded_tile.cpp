@@ -77,15 +77,28 @@ class CodedTile {
         return all;
     }
 
+    /// The sums of neighbouring products, by the instruction that AVX2 and AVX-512 name so.
+    Value add_pairs(std::string_view narrow, std::string_view wide, DType result, const Value& x, const Value& y) {
+        const Int count = x.type.lanes / 2;
+        if (lanes_ == 8 || !product_.is_simulated)
+            return b_.instruction(lanes_ == 8 ? cat("x86.avx2.", narrow) : cat("x86.avx512.", wide), {result, count},
+                                  {x, y});
+        const auto half = [&](Int first) {
+            return b_.instruction(cat("x86.avx2.", narrow), {result, count / 2},
+                                  {b_.lanes(x, first, count), b_.lanes(y, first, count)});
+        };
+        return b_.shuffle(half(0), half(count), fusion::iota(count));
+    }
+
     /// `partial`, if there is one, plus the products of unsigned and of signed bytes.
     Value add_products(const Value& partial, const Value& naturals, const Value& integers) {
         const Values bytes{b_.reinterpret(naturals, DType::u8), b_.reinterpret(integers, DType::u8)};
-        if (dot_ == Dot::quads)
+        if (dot_ == Dot::quads && !product_.is_simulated)
             return b_.instruction(cat("x86.avx512.vpdpbusd.", 32 * lanes_), naturals.type,
                                   {partial ? partial : b_.splat(word(0), lanes_), bytes[0], bytes[1]});
-        const char* const name = lanes_ == 8 ? "x86.avx2.pmadd.ub.sw" : "x86.avx512.pmaddubs.w.512";
-        const Value sums =
-            dot_ == Dot::pairs ? b_.instruction(name, {DType::i16, 2 * lanes_}, bytes) : plain_dot(naturals, integers);
+        const Value sums = dot_ == Dot::pairs
+                               ? add_pairs("pmadd.ub.sw", "pmaddubs.w.512", DType::i16, bytes[0], bytes[1])
+                               : plain_dot(naturals, integers);
         return partial ? b_.add(partial, sums) : sums;
     }
 
@@ -106,8 +119,8 @@ class CodedTile {
     Value widened(const Value& partial) {
         if (dot_ != Dot::pairs)
             return partial;
-        return b_.instruction(lanes_ == 8 ? "x86.avx2.pmadd.wd" : "x86.avx512.pmaddw.d.512", {DType::i32, lanes_},
-                              {partial, b_.splat(IrWriter::integer(1, DType::i16), 2 * lanes_)});
+        return add_pairs("pmadd.wd", "pmaddw.d.512", DType::i32, partial,
+                         b_.splat(IrWriter::integer(1, DType::i16), 2 * lanes_));
     }
 
     /// One step, straight into totals that are in registers.

@@ -109,7 +109,8 @@ TileProduct ProductGenerator::tile_product(const Place& place, const Index& firs
                         .depths = depths_,
                         .storage = e_.stage.storage,
                         .left_type = type,
-                        .coded = coded_};
+                        .coded = coded_,
+                        .is_simulated = e_.plan.options.machine.is_simulated};
     if (coded_) {
         product.remainders = b_.argument(remainders_slot);
         product.panel = e_.value(group_ * coded_->panels + panel);

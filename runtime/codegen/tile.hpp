@@ -44,6 +44,8 @@ struct TileProduct {
     /// Of coded weights: their packing, the table of remainders, and the number of this panel in it.
     std::shared_ptr<const Packing> coded;
     Value remainders, panel;
+    /// See `Machine`.
+    bool is_simulated = false;
 };
 
 /// Takes the two operands at one place in the sum and what is carried, and gives what is carried on.

@@ -77,6 +77,12 @@ Machine with_isa(std::string_view isa) {
         return {.isa = "avx512", .lanes = 16, .registers = 32, .fma = true, .dot = Dot::pairs};
     if (isa == "avx2")
         return {.isa = "avx2", .lanes = 8, .registers = 16, .fma = true, .dot = Dot::pairs};
+    if (isa == "simulated-avx512" || isa == "simulated-avx512-vnni" || isa == "simulated-avx2-vnni") {
+        Machine machine = with_isa(isa == "simulated-avx2-vnni" ? "avx2" : "avx512");
+        machine.dot = isa.ends_with("vnni") ? Dot::quads : Dot::pairs;
+        machine.is_simulated = true;
+        return machine;
+    }
     if (isa == "neon")
         return {.isa = "neon", .lanes = 4, .registers = 32, .fma = fma};
     if (isa != "sse")
@@ -92,7 +98,7 @@ Machine host_machine(int threads, std::string_view isa) {
     if (const char* forced = std::getenv("REWEAVE_ISA"); isa.empty() && forced != nullptr)
         isa = forced;
     Machine machine = with_isa(isa.empty() ? widest_isa() : isa);
-    if (machine.lanes > with_isa(widest_isa()).lanes)
+    if ((machine.is_simulated ? with_isa("avx2") : machine).lanes > with_isa(widest_isa()).lanes)
         fail("this processor cannot run ", isa, "; its widest vectors are ", widest_isa());
     if (isa.empty() && has_vnni(machine.isa))
         machine.dot = Dot::quads;

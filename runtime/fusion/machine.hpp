@@ -21,6 +21,8 @@ struct Machine {
     std::int64_t lanes = 4, registers = 16;
     bool fma = false;
     Dot dot = Dot::plain;
+    /// The kernels are planned and packed for this machine, but spelt in AVX2's instructions.
+    bool is_simulated = false;
     /// Bytes of data cache that one core has to itself.
     std::int64_t l1 = 32 << 10, l2 = 512 << 10;
     std::int64_t threads = 1;
@@ -28,7 +30,8 @@ struct Machine {
 
 /// This machine, on `threads` threads (0 for one a core). `isa`, or else `$REWEAVE_ISA`, narrows
 /// the vectors and leaves out VNNI; `neon` on x86 gives only its width and register count. Throws
-/// `Error` if the processor cannot run it.
+/// `Error` if the processor cannot run it. `simulated-avx512`, `simulated-avx512-vnni` and `simulated-avx2-vnni`
+/// need only AVX2.
 Machine host_machine(int threads = 0, std::string_view isa = {});
 
 } // namespace reweave::fusion

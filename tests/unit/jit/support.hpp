@@ -155,15 +155,19 @@ inline void require_close(const std::vector<Tensor>& actual, const std::vector<T
     }
 }
 
-/// This machine at each vector width that it can run.
+/// This machine at each vector width that it can run, and then those that it can simulate.
 inline std::vector<fusion::Machine> machines(int threads) {
     std::vector<fusion::Machine> result;
     const Int widest = fusion::host_machine().lanes;
     for (const auto& [isa, lanes] : {std::pair{"avx512", 16}, {"avx2", 8}, {"sse", 4}, {"neon", 4}})
         if (lanes <= widest)
             result.push_back(fusion::host_machine(threads, isa));
-    if (const fusion::Machine own = fusion::host_machine(threads); own.dot == fusion::Dot::quads)
+    const fusion::Machine own = fusion::host_machine(threads);
+    if (own.dot == fusion::Dot::quads)
         result.push_back(own);
+    if (own.isa == "avx2")
+        for (const char* isa : {"simulated-avx512", "simulated-avx512-vnni", "simulated-avx2-vnni"})
+            result.push_back(fusion::host_machine(threads, isa));
     return result;
 }
 
