@@ -1,7 +1,7 @@
 // Matrix products and direct convolutions of fixed sizes.
 //
 // The columns are cut into panels and the pixels into tiles. A run's last tile moves back to
-// overlap the one before, so there is one shape of tile, and a second only for a narrow last panel.
+// overlap the one before, so one height of tile serves. Where that would waste much, the first few are a row shorter.
 // While a panel of weights is in use, the tiles share out the fetching of the next. A very deep
 // sum is taken in several passes, with the partial sums in the thread's own memory. Where there is
 // much padding, a tile leaves out the taps that meet nothing else.
@@ -43,6 +43,9 @@ class ContractionGenerator : ProductGenerator {
         Index number;
         Int columns;
     };
+    struct Rows : Place {
+        Int count;
+    };
 
     /// Whether the tiles at the edges have enough taps in the padding of a spatial axis to be worth a test.
     [[nodiscard]] bool skips_taps(std::size_t axis) const {
@@ -66,7 +69,7 @@ class ContractionGenerator : ProductGenerator {
     }
 
     /// Narrows the sum to the taps at which the tile meets data. Gives whether this pass has any; unset for yes.
-    Value narrow_taps(std::vector<Depth>& depths, const Place& place) {
+    Value narrow_taps(std::vector<Depth>& depths, const Rows& place) {
         const fusion::Window& window = anchor_.window;
         Value has_taps;
         for (std::size_t axis = 0; axis < window.kernel.size(); ++axis) {
@@ -79,7 +82,7 @@ class ContractionGenerator : ProductGenerator {
             Value at = b_.mul(is_last ? place.first : e_.value(place.outer[axis + 1]), stride);
             if (in_passes)
                 at = b_.add(at, e_.value(pass_ * (count * dilation)));
-            const Int lead = is_last ? (rows_ - 1) * stride : 0;
+            const Int lead = is_last ? (place.count - 1) * stride : 0;
             depth.begin = e_.taps_below(at, dilation, in_passes ? count : count - 1, window.data_begin[axis] - lead);
             depth.end = e_.taps_below(at, dilation, count, window.data_end[axis]);
             if (in_passes)
@@ -94,12 +97,12 @@ class ContractionGenerator : ProductGenerator {
 
     void emit_block(const Value& begin, const Value& end) {
         if (weights_stay())
-            for_tiles([&](const Place& place) {
+            for_tiles([&](const Rows& place) {
                 for_panels(begin, end, [&](const Panel& panel) { emit_tile(place, panel); });
             });
         else
             for_panels(begin, end,
-                       [&](const Panel& panel) { for_tiles([&](const Place& place) { emit_tile(place, panel); }); });
+                       [&](const Panel& panel) { for_tiles([&](const Rows& place) { emit_tile(place, panel); }); });
     }
 
     void for_panels(const Value& begin, const Value& end, const std::function<void(const Panel&)>& body) {
@@ -114,16 +117,24 @@ class ContractionGenerator : ProductGenerator {
             b_.when(b_.compare("eq", end, IrWriter::integer(columns_)), [&] { body({whole, columns_ % panel_}); });
     }
 
-    void for_tiles(const std::function<void(const Place&)>& body) {
+    void for_tiles(const std::function<void(const Rows&)>& body) {
         for_runs([&](const Coordinates& outer, const Value& begin, const Value& stop, const Values& before) {
-            return b_.loop(begin, stop, rows_, before, [&](const Value& row, const Values& count) {
-                body({outer, b_.min(row, b_.add(stop, -rows_)), count[0]});
-                return Values{b_.add(count[0], 1)};
-            });
+            const auto tiles = [&](const Value& from, const Value& to, Int rows, const Values& done) {
+                return b_.each(from, to, rows, done, [&](const Value& row, const Values& count) {
+                    body({{outer, b_.min(row, b_.add(stop, -rows)), count[0]}, rows});
+                    return Values{b_.add(count[0], 1)};
+                });
+            };
+            if (!e_.stage.tile.varies)
+                return tiles(begin, stop, rows_, before);
+            const Value length = b_.sub(stop, begin);
+            const Value spare = b_.sub(b_.mul(b_.ceil_div(length, IrWriter::integer(rows_)), rows_), length);
+            const Value middle = b_.min(b_.add(begin, b_.mul(spare, rows_ - 1)), stop);
+            return tiles(middle, stop, rows_, tiles(begin, middle, rows_ - 1, before));
         });
     }
 
-    void fetch_ahead(TileProduct& product, const Place& place, const Panel& panel) {
+    void fetch_ahead(TileProduct& product, const Rows& place, const Panel& panel) {
         const Int pixels = band_pixels(), size = panel_stride_ / passes_;
         const Int run = std::min(pixels, length_);
         const Int tiles = ceil_div(pixels, run) * ceil_div(run, rows_);
@@ -147,12 +158,12 @@ class ContractionGenerator : ProductGenerator {
     }
 
     /// Adds one pass to a tile's partial sums, and gives them to `finish` after the last.
-    void emit_pass(TileProduct product, const Value& has_taps, const Place& place, const Panel& panel,
+    void emit_pass(TileProduct product, const Value& has_taps, const Rows& place, const Panel& panel,
                    const std::function<void(const Values&)>& finish) {
         const Value tile = b_.add(b_.mul(panels_before(panel), most_tiles()), place.ordinal);
         const Value held = b_.offset(partial_sums_, b_.mul(tile, rows_ * panel_));
         const Value pass = e_.value(pass_), last = IrWriter::integer(passes_ - 1);
-        const Int count = rows_ * static_cast<Int>(product.vectors.size());
+        const Int count = place.count * std::ssize(product.vectors);
         const auto keep = [&](const Values& sums) {
             for (Int i = 0; i < count; ++i)
                 b_.store(sums[i], b_.offset(held, i * e_.width));
@@ -172,11 +183,12 @@ class ContractionGenerator : ProductGenerator {
         b_.when(b_.compare("eq", pass, last), [&] { finish(kept()); });
     }
 
-    void emit_tile(const Place& place, const Panel& panel) {
-        const Index first = e_.variable(place.first, length_ - rows_ + 1);
+    void emit_tile(const Rows& place, const Panel& panel) {
+        const Index first = e_.variable(place.first, length_ - place.count + 1);
         const Dims vectors = vectors_of(panel.columns, e_.width);
         TileProduct product =
             tile_product(place, first, panel.number, packed_ ? Dims(vectors.size(), e_.width) : vectors);
+        product.rows = place.count;
         const Value has_taps = narrow_taps(product.depths, place);
         if (packed_ && !weights_stay())
             fetch_ahead(product, place, panel);
@@ -186,11 +198,11 @@ class ContractionGenerator : ProductGenerator {
             emit_pass(std::move(product), has_taps, place, panel, finish);
             return;
         }
-        anticipate(place, IrWriter::integer(rows_), column, panel.columns);
+        anticipate(place, IrWriter::integer(place.count), column, panel.columns);
         finish(multiply_tile(b_, std::move(product)));
     }
 
-    void emit_epilogue(const Place& place, const Index& first, const Index& column, const Dims& vectors,
+    void emit_epilogue(const Rows& place, const Index& first, const Index& column, const Dims& vectors,
                        const Values& sums) {
         const Int count = static_cast<Int>(vectors.size());
         const auto finish = [&](const Value& sum, const Index& row, Int vector) {
@@ -199,14 +211,14 @@ class ContractionGenerator : ProductGenerator {
         };
         // After a long sum, a loop over the rows costs little time and saves much code.
         if (steps_ <= 64 && e_.stage.epilogue.size() <= 4 && e_.stage.work <= 4) {
-            for (Int i = 0; i < rows_ * count; ++i)
+            for (Int i = 0; i < place.count * count; ++i)
                 finish(sums[i], first + i / count, i % count);
             return;
         }
-        const Value held = b_.stack(rows_ * count * e_.width);
-        for (Int i = 0; i < rows_ * count; ++i)
+        const Value held = b_.stack(place.count * count * e_.width);
+        for (Int i = 0; i < place.count * count; ++i)
             b_.store(sums[i], b_.offset(held, i * e_.width));
-        for_rows(place, IrWriter::integer(rows_), [&](const Value& number, const Index& row) {
+        for_rows(place, IrWriter::integer(place.count), [&](const Value& number, const Index& row) {
             const Value start = b_.offset(held, b_.mul(number, count * e_.width));
             for (Int vector = 0; vector < count; ++vector)
                 finish(b_.load(b_.offset(start, vector * e_.width), sums[vector].type), row, vector);

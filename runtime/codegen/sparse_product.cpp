@@ -139,19 +139,29 @@ class SparseGenerator {
         return b_.offset(weights, b_.mul(b_.convert("zext", place, DType::i64), packing_.row));
     }
 
+    /// Those of two entries, each for all lanes. Loads are scarce, so both share one unless the shuffles that part them
+    /// would take a multiplier's turn, as in AVX-512.
+    Values values_at(const Value& place) {
+        if (e_.width != lanes)
+            return {b_.load(place, {DType::f32}), b_.load(b_.offset(place, 1), {DType::f32})};
+        const Value both = b_.reinterpret(b_.splat(b_.load(place, {DType::f64}), lanes / 2), DType::f32);
+        return {b_.shuffle(both, both, {0, 0, 2, 2, 4, 4, 6, 6}), b_.shuffle(both, both, {1, 1, 3, 3, 5, 5, 7, 7})};
+    }
+
     /// Two entries at a time. A narrow panel has sums of its own for the second, to hide the latency.
     Values add_list(const Value& weights, const Value& list, Values sums) {
         const Int second = vectors_ < 8 ? vectors_ : 0;
         sums.resize(vectors_ + second, b_.splat(IrWriter::real(0), e_.width));
         const Value length = b_.convert("zext", b_.load(list, {DType::i32}), DType::i64);
         sums = b_.each(number(0), length, 2, sums, [&](const Value& entry, Values now) {
+            const Values values = values_at(b_.offset(b_.offset(list, entry), values_at_));
             for (Int later = 0; later < 2; ++later) {
                 const Value row = weights_of(weights, list, entry, later);
-                const Value x = b_.load(b_.offset(b_.offset(list, entry), values_at_ + later), {DType::f32});
                 for (Int vector = 0; vector < vectors_; vector += 2) {
                     const Values pair = load_floats(b_, row, vector * vector_words(), packing_.storage, e_.width, 2);
                     for (Int i = 0; i < 2; ++i)
-                        now[later * second + vector + i] = b_.fma(x, pair[i], now[later * second + vector + i]);
+                        now[later * second + vector + i] =
+                            b_.fma(values[later], pair[i], now[later * second + vector + i]);
                 }
             }
             return now;
@@ -164,7 +174,6 @@ class SparseGenerator {
 
     /// Many rows will need all of the next part, and share its fetching. A few fetch the rows that they will read.
     void fetch_ahead(const Value& next, const Value& next_list, const Value& row) {
-
         const Int lines = ceil_div(length_ * packing_.row, cache_line);
         const Value is_few = b_.less(rows_, number(fusion::few_sparse_rows + 1)),
                     share = b_.ceil_div(number(lines), rows_);

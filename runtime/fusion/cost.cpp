@@ -15,7 +15,7 @@ using ops::far_rate, ops::issue_rate, ops::near_rate, ops::shared_cache_rate, op
 constexpr double transform_cycles = 5;
 // Of a product that leaves out zeros: the share of the loads' rate that it reaches, the cycles for listing one
 // element, and those for starting and ending a list, whose length is hard to predict.
-constexpr double sparse_efficiency = 0.92, listing_cycles = 0.8, list_cycles = 30;
+constexpr double sparse_efficiency = 0.85, listing_cycles = 0.8, list_cycles = 30;
 // More points than this lose too many digits in single precision.
 constexpr Int most_points_2d = 8, most_points_1d = 10;
 // Vector instructions for each element of a normalisation, each tap of a window or a reduction, each
@@ -25,6 +25,8 @@ constexpr double normalize_work = 30, tap_work = 1.5, score_work = 24, cell_work
 constexpr double call_cycles = 200, round_cycles = 1500;
 // A band ends in a partial register tile, which wastes about this many rows; Winograd's rows are tiles of many pixels.
 constexpr double wasted_rows = 1.5, winograd_pixels = 12;
+// A second height of tile doubles the code to compile, so it must gain this much.
+constexpr double second_height_price = 1.015;
 // The share of a core's cache that weights and bands may fill, and how much more room than their size bands take there.
 constexpr double usable_cache = 0.8, band_slack = 1.25;
 
@@ -69,7 +71,7 @@ double product_work(const Plan& plan, const Stage& stage) {
 /// For one row and one tap: the products, and the listing of what is not zero.
 StageCycles sparse_cycles(const Machine& machine, SparseTile tile, double density, Int channels, Int columns) {
     const double panels = ceil_div(columns, tile.vectors * machine.lanes), parts = ceil_div(channels, tile.channels);
-    const double step = std::max(2.0, (tile.vectors + 2) / issue_rate) / sparse_efficiency;
+    const double step = std::max(2.0, (tile.vectors + 0.5) / issue_rate) / sparse_efficiency;
     return {panels * (density * channels * step + parts * (list_cycles + tile.vectors)), listing_cycles * channels};
 }
 
@@ -83,19 +85,24 @@ double step_cycles(const Machine& machine, Tile tile, Int depth) {
 }
 
 double tile_cycles(const Machine& machine, const Product& product, Tile tile) {
-    Int tiles = 0;
-    for (const Int run : product.runs)
-        tiles += ceil_div(run, tile.rows);
+    Int tiles = 0, shorter = 0;
+    for (const Int run : product.runs) {
+        const Int count = ceil_div(run, tile.rows);
+        tiles += count;
+        shorter += tile.varies ? std::min(count, count * tile.rows - run) : 0;
+    }
+    const auto one = [&](Int rows, Int vectors) {
+        return product.depth * step_cycles(machine, {rows, vectors}, product.depth) + 1.5 * rows * vectors + 30;
+    };
     const auto panel = [&](Int vectors) {
-        return product.depth * step_cycles(machine, {tile.rows, vectors}, product.depth) + 1.5 * tile.rows * vectors +
-               30;
+        return (tiles - shorter) * one(tile.rows, vectors) + shorter * one(tile.rows - 1, vectors);
     };
     const Int vectors = ceil_div(product.columns, machine.lanes);
     const Int whole = vectors / tile.vectors;
     const Int rest = vectors % tile.vectors;
     if (product.parts > 1)
-        return tiles * ceil_div(ceil_div(vectors, tile.vectors), product.parts) * panel(tile.vectors);
-    return tiles * (whole * panel(tile.vectors) + (rest > 0 ? 1.02 * panel(product.padded ? tile.vectors : rest) : 0));
+        return ceil_div(ceil_div(vectors, tile.vectors), product.parts) * panel(tile.vectors);
+    return whole * panel(tile.vectors) + (rest > 0 ? 1.02 * panel(product.padded ? tile.vectors : rest) : 0);
 }
 
 } // namespace
@@ -400,9 +407,12 @@ Tile choose_tile(const Machine& machine, const Product& product) {
             continue;
         const Int most = std::min<Int>((machine.registers - spare - vectors) / (vectors * product.each), 16);
         for (Int rows = 1; rows <= (product.padded ? most : std::min(most, shortest)); ++rows) {
-            if (const double cycles = tile_cycles(machine, product, {rows, vectors}); cycles < least) {
-                least = cycles;
-                best = {rows, vectors};
+            for (const Tile tile : {Tile{rows, vectors}, Tile{rows, vectors, !product.padded && rows > 2}}) {
+                const double cycles = tile_cycles(machine, product, tile) * (tile.varies ? second_height_price : 1);
+                if (cycles < least) {
+                    least = cycles;
+                    best = tile;
+                }
             }
         }
     }

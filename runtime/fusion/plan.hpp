@@ -31,6 +31,8 @@ struct Layout {
 /// The accumulators of a contraction or a window: `rows` by `vectors` registers.
 struct Tile {
     Int rows = 1, vectors = 1;
+    /// Some tiles have one row fewer, so that they fill a run: 128 rows are 4 tiles of 5 and 18 of 6.
+    bool varies = false;
 };
 
 struct Stage {
@@ -47,7 +49,7 @@ struct Stage {
     double work = 0;
     Size lines = 1;
     Tile tile;
-    /// What its weights, or the scales of its codes, are packed as: a 16-bit float if that holds them exactly.
+    /// What its weights, or the scales of its codes, are packed as: a narrow type if that holds them exactly.
     DType storage = DType::f32;
     /// Of integer weights: the steps whose products are summed in 16 bits.
     Int group = 1;

@@ -12,6 +12,8 @@ namespace {
 /// A thread's share is cut into at most so many tasks of at least so many cycles, if that adds no more than this part.
 constexpr Int most_tasks_each = 8;
 constexpr double least_task_cycles = 50000, balance_price = 0.02;
+/// In units of columns. A task's first panel of weights has not been fetched ahead, so it must have many.
+constexpr Int least_task_columns = 12;
 
 struct Range {
     Int begin = 0, end = 0;
@@ -186,14 +188,18 @@ Split choose_split(const Machine& machine, std::span<const Load> stages) {
                 consider(std::min(units, machine.threads / parts), parts);
     // Threads seldom run equally fast. With more tasks than threads, a fast one takes over from a slow one.
     const Split even = best;
-    for (Int more = 2;
-         even.line_parts > 1 && even.column_parts == 1 && !last.form.recurrent && more <= most_tasks_each &&
-         even.line_parts * more <= units && even.cycles > least_task_cycles * more;
-         more *= 2) {
-        const Int own = ceil_div(units, even.line_parts * more) * last.form.granule;
-        const Int band = ceil_div(own, ceil_div(own, even.band));
-        if (launch_cycles + more * cost.cycles(own, band, 1, true) < even.cycles * (1 + balance_price))
-            best = {even.line_parts * more, 1, band, even.cycles};
+    const bool by_lines = even.line_parts > 1 && even.column_parts == 1 && !last.form.recurrent;
+    const bool by_columns = even.line_parts == 1 && even.column_parts > 1 && stages.size() == 1 &&
+                            last.form.contraction && last.form.repeated_cycles == 0;
+    for (Int more = 2; more <= most_tasks_each && even.cycles > least_task_cycles * more; more *= 2) {
+        if (by_lines && even.line_parts * more <= units) {
+            const Int own = ceil_div(units, even.line_parts * more) * last.form.granule;
+            const Int band = ceil_div(own, ceil_div(own, even.band));
+            if (launch_cycles + more * cost.cycles(own, band, 1, true) < even.cycles * (1 + balance_price))
+                best = {even.line_parts * more, 1, band, even.cycles};
+        } else if (by_columns && even.column_parts * more * least_task_columns <= column_units) {
+            best.column_parts = even.column_parts * more;
+        }
     }
     return best;
 }
