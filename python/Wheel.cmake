@@ -1,31 +1,31 @@
-# The wheel holds every library that is not part of the system, in reweave/lib.
-find_program(REWEAVE_PATCHELF patchelf REQUIRED)
-add_dependencies(reweave_python reweave_older_cxx reweave_provider)
-set(libraries reweave_runtime reweave_compiler reweave_jit reweave_older_cxx)
-set_target_properties(${libraries} PROPERTIES INSTALL_RPATH "$ORIGIN")
-set_target_properties(reweave_python reweave_provider PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
-install(TARGETS reweave_python reweave_provider LIBRARY DESTINATION reweave COMPONENT python)
-install(TARGETS ${libraries} LIBRARY DESTINATION reweave/lib COMPONENT python)
-install(CODE "set(patchelf [[${REWEAVE_PATCHELF}]])" COMPONENT python)
-# A wheel cannot hold links, so each library is copied once, under the name that it is asked for by.
-install(CODE [[
-  file(GET_RUNTIME_DEPENDENCIES MODULES "$<TARGET_FILE:reweave_python>" RESOLVED_DEPENDENCIES_VAR needed
-       DIRECTORIES "$<TARGET_FILE_DIR:ONNX::onnx>" "$<TARGET_FILE_DIR:protobuf::libprotobuf>"
-       CONFLICTING_DEPENDENCIES_PREFIX ambiguous PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
-  foreach(name IN LISTS ambiguous_FILENAMES) # the system may have an older one too
-    list(APPEND needed ${ambiguous_${name}})
-  endforeach()
-  # The search prefers the system's C++ runtime to the newer one that these libraries were built with.
-  file(GLOB runtime "$<TARGET_FILE_DIR:ONNX::onnx>/libstdc++.so.6" "$<TARGET_FILE_DIR:ONNX::onnx>/libgcc_s.so.1")
-  list(APPEND needed ${runtime})
-  list(FILTER needed EXCLUDE REGEX "^/(usr/)?lib(64)?/|/libreweave_[a-z]+\\.so$")
-  foreach(library IN LISTS needed)
-    cmake_path(GET library FILENAME name)
-    file(COPY_FILE "${library}" "${CMAKE_INSTALL_PREFIX}/reweave/lib/${name}")
-  endforeach()
+# The target `reweave_wheel` builds the wheel's binaries, and the component `python` installs them.
+set(modules reweave_python reweave_provider)
 
-  file(GLOB users "${CMAKE_INSTALL_PREFIX}/reweave/*.so" "${CMAKE_INSTALL_PREFIX}/reweave/lib/*")
-  list(FILTER users EXCLUDE REGEX "/lib(stdc|gcc_s|reweave_older_cxx)[^/]*$")
-  execute_process(COMMAND "${patchelf}" --replace-needed libstdc++.so.6 libreweave_older_cxx.so ${users}
-                  COMMAND_ERROR_IS_FATAL ANY)
-]] COMPONENT python)
+# nanobind can use the stable ABI only from Python 3.12 on. So one wheel holds two modules: 3.11 prefers the one that is
+# named for it, and every later version takes this one. nanobind_add_module builds only for the Python that was found.
+set(REWEAVE_STABLE_ABI_HEADERS "" CACHE PATH "The headers of Python 3.12, for a wheel that serves it and all later ones")
+if(REWEAVE_STABLE_ABI_HEADERS)
+  set(nanobind_source "${NB_DIR}/src/nb_combined.cpp")
+  add_library(reweave_python_abi3 MODULE EXCLUDE_FROM_ALL ${bindings} "${nanobind_source}")
+  reweave_binding_settings(reweave_python_abi3)
+  set_source_files_properties("${nanobind_source}" PROPERTIES COMPILE_OPTIONS "-w;-fno-strict-aliasing")
+  target_compile_definitions(reweave_python_abi3 PRIVATE Py_LIMITED_API=0x030C0000 NB_COMPACT_ASSERTIONS)
+  target_include_directories(reweave_python_abi3 SYSTEM PRIVATE "${REWEAVE_STABLE_ABI_HEADERS}" "${NB_DIR}/include")
+  target_link_libraries(reweave_python_abi3 PRIVATE tsl::robin_map)
+  set_target_properties(reweave_python_abi3 PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
+                        CXX_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF)
+  list(APPEND modules reweave_python_abi3)
+endif()
+
+add_custom_target(reweave_wheel)
+add_dependencies(reweave_wheel reweave ${modules})
+
+find_package(Z3 CONFIG REQUIRED)
+list(TRANSFORM modules REPLACE ".+" [["$<TARGET_FILE:\0>"]])
+list(JOIN modules " " modules)
+string(CONFIGURE [[
+  execute_process(COMMAND "@Python_EXECUTABLE@" -B "@CMAKE_CURRENT_SOURCE_DIR@/bundling/bundle.py"
+                          "${CMAKE_INSTALL_PREFIX}/reweave" --command "$<TARGET_FILE:reweave>" --modules @modules@
+                          --on-demand "$<TARGET_SONAME_FILE:z3::libz3>" COMMAND_ERROR_IS_FATAL ANY)
+]] bundle @ONLY)
+install(CODE "${bundle}" COMPONENT python EXCLUDE_FROM_ALL)
