@@ -13,6 +13,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace reweave::codegen {
 namespace {
@@ -32,7 +33,6 @@ class CodedTile {
 
     Values run() {
         const bool is_integer = coding_.form == Coding::Form::integer;
-
         zero_ = b_.splat(is_integer ? word(0) : IrWriter::real(0), lanes_);
         if (coding_.form == Coding::Form::blocks && size_ > small_tile)
             stacked_ = b_.stack(size_ * lanes_);
@@ -46,6 +46,25 @@ class CodedTile {
         for (Int i = 0; i < size_; ++i)
             totals.push_back(total(state, i));
         return is_integer ? add_remainders(totals) : totals;
+    }
+
+    void widen(const Value& target) {
+        const Int panel = packing_.panel, rows = coding_.bits / 4, rounds = coding_.block / 8;
+        const Depth all = Depth::of(coding_.blocks(), coding_.block * panel, packing_.row),
+                    inner = Depth::of(rounds, 8 * panel, rows * panel);
+        const Round block = [&](const Value& floats, const Value& start, const Values&) {
+            const Round round = [&](const Value& to, const Value& right, const Values&) {
+                for (Int step = 0; step < 8; ++step) {
+                    const Values weights = scaled(centred(words(right, step * coding_.bits / 32), step, start), start);
+                    for (Int vector = 0; vector < vectors_; ++vector)
+                        b_.store(weights[vector], b_.offset(to, step * panel + vector * lanes_));
+                }
+                return Values();
+            };
+            const Value codes = b_.offset(start, packing_.row - rounds * rows * panel);
+            return sum_over(b_, {&inner, 1}, DType::f32, 1, floats, codes, {}, round);
+        };
+        sum_over(b_, {&all, 1}, DType::f32, 1, target, product_.right, {}, block);
     }
 
   private:
@@ -124,16 +143,36 @@ class CodedTile {
     }
 
     /// One step, straight into totals that are in registers.
-    void add_step(Values& totals, const Value& left, Int index, const Values& weights) {
+    void add_step(Values& totals, const Value& left, const Values& weights) {
+        if (packing_.group == fusion::bytes_apart)
+            return add_wide_step(totals, left, weights);
         for (Int row = 0; row < product_.rows; ++row) {
-            const Value whole = left_word(left, row, index);
-            for (Int part = 0; part < (packing_.group == fusion::bytes_apart ? 2 : 1); ++part) {
+            const Value x = left_word(left, row, 0);
+            for (Int vector = 0; vector < vectors_; ++vector) {
+                Value& sum = totals[row * vectors_ + vector];
+                sum = dot_ == Dot::pairs ? b_.add(sum, widened(add_products({}, x, weights[vector])))
+                                         : add_products(sum, x, weights[vector]);
+            }
+        }
+    }
+
+    /// The same, with the even and the odd bytes of both operands as 16-bit numbers, whose products cannot saturate.
+    void add_wide_step(Values& totals, const Value& left, const Values& weights) {
+        const Value eight = IrWriter::integer(8, DType::i16);
+        std::array<Values, 2> parts;
+        for (const Value& bytes : weights) {
+            const Value pairs = b_.reinterpret(bytes, DType::i16);
+            parts[0].push_back(b_.binary("ashr", b_.binary("shl", pairs, eight), eight));
+            parts[1].push_back(b_.binary("ashr", pairs, eight));
+        }
+        for (Int row = 0; row < product_.rows; ++row) {
+            const Value pairs = b_.reinterpret(left_word(left, row, 0), DType::i16);
+            for (std::size_t part = 0; part < 2; ++part) {
                 const Value x =
-                    packing_.group == fusion::bytes_apart ? b_.both(whole, word(Int{0x00FF00FF} << (8 * part))) : whole;
+                    part == 0 ? b_.both(pairs, IrWriter::integer(255, DType::i16)) : b_.binary("lshr", pairs, eight);
                 for (Int vector = 0; vector < vectors_; ++vector) {
                     Value& sum = totals[row * vectors_ + vector];
-                    sum = dot_ == Dot::pairs ? b_.add(sum, widened(add_products({}, x, weights[vector])))
-                                             : add_products(sum, x, weights[vector]);
+                    sum = b_.add(sum, add_pairs("pmadd.wd", "pmaddw.d.512", DType::i32, x, parts[part][vector]));
                 }
             }
         }
@@ -154,7 +193,7 @@ class CodedTile {
             for (Int step = 0; step < unroll; ++step) {
                 const Values weights = words(right, step);
                 if (group <= 1) {
-                    add_step(now, at(left, step), 0, weights);
+                    add_step(now, at(left, step), weights);
                     continue;
                 }
                 for (Int row = 0; row < product_.rows; ++row) {
@@ -183,7 +222,7 @@ class CodedTile {
                 Value left = product_.left;
                 for (Int axis = 0; axis < axes; ++axis)
                     left = b_.step(left, b_.mul(number(entry, axis), product_.depths[axis].left), product_.left_type);
-                add_step(sums, left, 0, words(b_.offset(entry, axes), 0));
+                add_step(sums, left, words(b_.offset(entry, axes), 0));
                 return sums;
             });
     }
@@ -236,8 +275,8 @@ class CodedTile {
             const Values zeros = coding_.headers() == 2 ? header(block, 1) : Values();
             for (Int vector = 0, i = row * vectors_; vector < vectors_; ++vector, ++i) {
                 const Value products = b_.convert("sitofp", widened(partials[i]), DType::f32);
-                const Value centred = b_.fma(products, scale, zeros.empty() ? sum : b_.mul(sum, zeros[vector]));
-                keep(state, i, b_.fma(centred, scales[vector], total(state, i)));
+                const Value block_sum = b_.fma(products, scale, zeros.empty() ? sum : b_.mul(sum, zeros[vector]));
+                keep(state, i, b_.fma(block_sum, scales[vector], total(state, i)));
             }
         }
     }
@@ -255,6 +294,22 @@ class CodedTile {
         return coding_.headers() == 2 ? code : b_.sub(code, IrWriter::real(zero));
     }
 
+    /// The codes of one of eight steps, from the words that hold them, less their zeros.
+    Values centred(Values packed, Int step, const Value& block) {
+        for (Value& codes : packed)
+            codes = decoded(codes, step % (32 / coding_.bits));
+        if (coding_.headers() == 2)
+            std::ranges::transform(packed, header(block, 1), packed.begin(),
+                                   [&](const Value& code, const Value& zero) { return b_.sub(code, zero); });
+        return packed;
+    }
+
+    Values scaled(Values codes, const Value& block) {
+        std::ranges::transform(codes, header(block, 0), codes.begin(),
+                               [&](const Value& code, const Value& scale) { return b_.binary("fmul", code, scale); });
+        return codes;
+    }
+
     /// Eight steps of floats. A small tile scales their sums, and a large one the weights.
     void add_floats(Values& state, const Value& left, const Value& right, const Value& block) {
         const Int each = 32 / coding_.bits;
@@ -263,16 +318,9 @@ class CodedTile {
         for (Int step = 0; step < 8; ++step) {
             if (step % each == 0 || !is_small)
                 packed = words(right, step / each);
-            Values weights;
-            for (const Value& codes : packed)
-                weights.push_back(decoded(codes, step % each));
-            if (coding_.headers() == 2)
-                std::ranges::transform(weights, header(block, 1), weights.begin(),
-                                       [&](const Value& code, const Value& zero) { return b_.sub(code, zero); });
+            Values weights = centred(packed, step, block);
             if (!is_small)
-                std::ranges::transform(
-                    weights, header(block, 0), weights.begin(),
-                    [&](const Value& code, const Value& scale) { return b_.binary("fmul", code, scale); });
+                weights = scaled(std::move(weights), block);
             for (Int row = 0; row < product_.rows; ++row) {
                 const Value x = left_word(left, row, step, DType::f32);
                 for (Int i = row * vectors_; i < (row + 1) * vectors_; ++i) {
@@ -300,6 +348,10 @@ class CodedTile {
 
 Values multiply_coded_tile(IrWriter& builder, const TileProduct& product) {
     return CodedTile(builder, product).run();
+}
+
+void widen_codes(IrWriter& builder, const TileProduct& product, const Value& target) {
+    CodedTile(builder, product).widen(target);
 }
 
 } // namespace reweave::codegen

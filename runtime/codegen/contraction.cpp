@@ -101,8 +101,11 @@ class ContractionGenerator : ProductGenerator {
                 for_panels(begin, end, [&](const Panel& panel) { emit_tile(place, panel); });
             });
         else
-            for_panels(begin, end,
-                       [&](const Panel& panel) { for_tiles([&](const Rows& place) { emit_tile(place, panel); }); });
+            for_panels(begin, end, [&](const Panel& panel) {
+                if (widens_)
+                    widen_panel(panel.number);
+                for_tiles([&](const Rows& place) { emit_tile(place, panel); });
+            });
     }
 
     void for_panels(const Value& begin, const Value& end, const std::function<void(const Panel&)>& body) {
@@ -199,7 +202,7 @@ class ContractionGenerator : ProductGenerator {
             return;
         }
         anticipate(place, IrWriter::integer(place.count), column, panel.columns);
-        finish(multiply_tile(b_, std::move(product)));
+        finish(multiply_tile(b_, with_wide_panel(std::move(product))));
     }
 
     void emit_epilogue(const Rows& place, const Index& first, const Index& column, const Dims& vectors,

@@ -17,6 +17,7 @@ class OpenContractionGenerator : ProductGenerator {
         : ProductGenerator(emitter), heights_(tile_heights(rows_, fusion::product(anchor_.window.kernel) == 1)) {
         if (runs_.length.is_known())
             std::erase_if(heights_, [&](Int height) { return height > runs_.length.value(); });
+        widens_ = widens_ && heights_.front() == rows_;
     }
 
     void run() {
@@ -59,6 +60,10 @@ class OpenContractionGenerator : ProductGenerator {
             });
         else
             for_panels([&](const Value& panel) {
+                if (widens_)
+                    b_.when(
+                        b_.less(IrWriter::integer(rows_ - 1), b_.sub(IrWriter::parameter(1), IrWriter::parameter(0))),
+                        [&] { widen_panel(e_.variable(panel, fusion::ceil_div(group_columns_, panel_))); });
                 for_tiles([&](const Place& place, const Value& height) { emit_tile(place, height, panel); });
             });
     }
@@ -100,7 +105,7 @@ class OpenContractionGenerator : ProductGenerator {
         product.ahead =
             b_.offset(product.right, b_.add(b_.mul(part, panel_stride_ / passes_ / sharers), panel_stride_));
         product.ahead_rate = static_cast<double>(packed_row_) / sharers;
-        multiply_rows(b_, product, {heights_.front()}, height, held, resumes_);
+        multiply_rows(b_, with_wide_panel(product), {heights_.front()}, height, held, resumes_);
         product.ahead = b_.offset(product.right, stream_distance);
         product.ahead_rate = static_cast<double>(packed_row_);
         multiply_rows(b_, product, Dims(heights_.begin() + 1, heights_.end()), height, held, resumes_);

@@ -48,11 +48,16 @@ ProductGenerator::ProductGenerator(Emitter& emitter)
     add_depth(floor_div(weights[depth_axis], span), left.back() * span, right[depth_axis]);
     group_left_ = weights[depth_axis] * left.back();
     group_right_ = right[0];
+    constexpr Int tall = 4;
+    widens_ = coded_ && coded_->coding->form == fusion::Coding::Form::scaled && rows_ >= tall &&
+              (e_.stage.open || e_.stage.band >= 2 * rows_);
+    if (widens_)
+        wide_panel_ = e_.scratch(4 * weights[depth_axis].value() * panel_);
 }
 
 bool ProductGenerator::weights_stay() const {
     const Size bytes = fusion::weight_bytes(e_.plan, e_.stage);
-    return e_.program.typical(bytes) / groups_ <= e_.plan.options.machine.l2 / 8;
+    return !widens_ && e_.program.typical(bytes) / groups_ <= e_.plan.options.machine.l2 / 8;
 }
 
 void ProductGenerator::for_groups(const std::function<void()>& body) {
@@ -115,6 +120,23 @@ TileProduct ProductGenerator::tile_product(const Place& place, const Index& firs
         product.remainders = b_.argument(remainders_slot);
         product.panel = e_.value(group_ * coded_->panels + panel);
     }
+    return product;
+}
+
+void ProductGenerator::widen_panel(const Index& panel) {
+    widen_codes(b_, tile_product({Coordinates(runs_.axis)}, 0, panel, Dims(e_.stage.tile.vectors, e_.width)),
+                wide_panel_);
+}
+
+TileProduct ProductGenerator::with_wide_panel(TileProduct product) const {
+    if (!widens_)
+        return product;
+    const fusion::Coding& coding = *coded_->coding;
+    product.right = wide_panel_;
+    product.depths = {Depth::of(coding.blocks() * coding.block, 1, panel_)};
+    product.ahead_rate /= static_cast<double>(coding.block);
+    product.storage = DType::f32;
+    product.coded = nullptr;
     return product;
 }
 

@@ -31,6 +31,9 @@ class ProductGenerator {
     Coordinates coordinates(const Place& place, const Index& row, const Index& column);
     /// For the current group and pass.
     TileProduct tile_product(const Place& place, const Index& first, const Index& panel, Dims vectors);
+    /// If it `widens_`: writes a panel's weights as floats, and makes a product with that panel read those.
+    void widen_panel(const Index& panel);
+    [[nodiscard]] TileProduct with_wide_panel(TileProduct product) const;
     /// Prefetches what the epilogue of a tile will touch, unless it is likely to be in the cache.
     void anticipate(const Place& place, const Value& rows, const Index& column, Int columns);
 
@@ -44,6 +47,8 @@ class ProductGenerator {
     /// In words: from one panel of the weights to the next and, if they are packed, from one step to the next.
     Int panel_stride_, packed_row_ = 0;
     std::shared_ptr<const Packing> coded_;
+    /// Whether codes beside floats are widened once for all the tall tiles of a panel, and not by each.
+    bool widens_ = false;
     /// Of one pass. The passes cut the axis `pass_axis_`.
     std::vector<Depth> depths_;
     Int passes_;
@@ -52,6 +57,7 @@ class ProductGenerator {
 
   private:
     Size group_left_, group_right_, pass_left_, pass_right_;
+    Value wide_panel_;
 };
 
 } // namespace reweave::codegen

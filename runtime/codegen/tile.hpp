@@ -61,6 +61,8 @@ void fetch_ahead(IrWriter& builder, const TileProduct& product, double steps, Va
 /// The accumulators, row by row.
 Values multiply_tile(IrWriter& builder, TileProduct product);
 Values multiply_coded_tile(IrWriter& builder, const TileProduct& product);
+/// The whole panel of a product with `scaled` codes to `target`, as [depth][column] of `f32`.
+void widen_codes(IrWriter& builder, const TileProduct& product, const Value& target);
 
 /// The heights of tile that serve any number of rows, the tallest first. If `few_rows` are usual, there are more.
 Dims tile_heights(Int tallest, bool few_rows);

@@ -208,8 +208,8 @@ Int choose_group(const Coding& coding, const Tensor& codes, Dot dot) {
         const auto steps = static_cast<double>(std::ssize(strips) * coding.shape[1] * coding.blocks());
         return 1 - widening + widening / static_cast<double>(group) + remainder_cost * remainders / steps;
     };
-    // Short of twice the time, since remainders also take memory.
-    constexpr double dearest = 1.7;
+    // Short of the time of `bytes_apart`, since remainders also take memory.
+    constexpr double dearest = 1.35;
     double least = cost(1);
     if (least > dearest)
         return bytes_apart;

@@ -63,8 +63,8 @@ struct Remainder {
 /// up to at most 128, and its negative ones too. Each remainder is safe alone.
 std::vector<Remainder> take_remainders(Strip& strip, Dot dot, Int group);
 
-/// In place of a group: the even and the odd bytes of the first operand are multiplied apart, so that no two products
-/// meet in 16 bits. That takes twice the time, but weights of the whole range then leave nothing over.
+/// In place of a group: the even and the odd bytes are multiplied apart, as 16-bit numbers, so that no two products
+/// meet in 16 bits. That takes half as long again, but weights of the whole range then leave nothing over.
 constexpr Int bytes_apart = 0;
 
 /// The group that is fastest, by a sample of the weights: a longer one widens its sums less often, and leaves more

@@ -62,9 +62,9 @@ double product_work(const Plan& plan, const Stage& stage) {
     const double word = dot == Dot::quads                      ? 1
                         : dot == Dot::plain                    ? 7
                         : stage.group > 1 || coding->bits == 4 ? 1.5
-                        : stage.group == bytes_apart           ? 4
+                        : stage.group == bytes_apart           ? 2.9
                                                                : 2;
-    const double step = coding->form == Coding::Form::scaled ? 1.3 * coding->block : word * coding->block / 4;
+    const double step = coding->form == Coding::Form::scaled ? 1.1 * coding->block : word * coding->block / 4;
     return step / coding->span;
 }
 

@@ -287,7 +287,7 @@ TEST_CASE("MatMulNBits keeps its codes, and rounds its input to bytes only where
                               : form == 1
                                   ? constant(net, codes(net, DType::u8, {columns, fusion::ceil_div(blocks * bits, 8)}))
                                   : net.weights({columns, blocks}, 9);
-        const ValueId x = net.open_input({2, maybe_open(seed, 0, net.pick(1, 12)), depth});
+        const ValueId x = net.open_input({2, maybe_open(seed, 0, net.pick(1, 30)), depth});
         net.output(ops::emit(
             net.model.graph, ir::Op("MatMulNBits", "com.microsoft"),
             {x, constant(net, codes(net, DType::u8, {columns, blocks, block * bits / 8})),
@@ -295,7 +295,7 @@ TEST_CASE("MatMulNBits keeps its codes, and rounds its input to bytes only where
              net.weights({columns})},
             {{"K", depth}, {"N", columns}, {"bits", bits}, {"block_size", block}, {"accuracy_level", level}}));
         const bool rounds = level == 4 && bits == 4;
-        const Profile profile = compare(net, seed, {{1}, {7}}, rounds ? 0.02 : 1e-5);
+        const Profile profile = compare(net, seed, {{1}, {7}, {26}}, rounds ? 0.02 : 1e-5);
         CHECK(has_method(profile, rounds ? "int4 by int8" : " by f32"));
         CHECK(profile.kernels.back().flops >= static_cast<double>(2 * depth * columns));
     }
