@@ -238,6 +238,17 @@ def test_the_profile_has_each_kernel_and_the_peak(tmp_path):
     assert done == pytest.approx([kernel["flops"] for kernel in planned], abs=1)
 
 
+def test_a_product_of_bytes_is_held_to_the_peak_for_bytes(tmp_path):
+    weights = f"<int8[64, 64] w = {{{', '.join(['1'] * 64 * 64)}}}>"
+    write(tmp_path, f"(uint8[64, 64] x) => (int32[64, 64] y) {weights} {{ y = MatMulInteger(x, w) }}")
+    result = report("run", tmp_path / "model.onnx", "--profile")
+    (kernel,), peak = result["profile"], result["peak"]
+    assert kernel["integer"]
+    assert kernel["gflops"] * kernel["ms"] * 1e6 == pytest.approx(2 * 64**3)
+    shares = kernel["gflops"] / peak["integer_gops"], kernel["gb_per_s"] / peak["gb_per_s"]
+    assert kernel["share_of_peak"] == pytest.approx(max(shares))
+
+
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path):
     feeds = random_feeds(write(tmp_path, BLOCK, **BLOCK_WEIGHTS))
     cache = tmp_path / "cache"

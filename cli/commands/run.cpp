@@ -142,7 +142,8 @@ struct Rates {
 Rates rates_of(const Profile::Kernel& kernel, const Peak& peak) {
     const double gflops = kernel.flops / kernel.milliseconds / 1e6,
                  gigabytes = kernel.bytes / kernel.milliseconds / 1e6;
-    return {gflops, gigabytes, std::max(gflops / peak.gflops, gigabytes / peak.gigabytes_per_second)};
+    const double limit = kernel.is_integer ? peak.integer_gops : peak.gflops;
+    return {gflops, gigabytes, std::max(gflops / limit, gigabytes / peak.gigabytes_per_second)};
 }
 
 Json totals(const Summary& summary) {
@@ -166,17 +167,20 @@ void print_json(const Outcome& outcome, bool profiled) {
                                {"method", kernel.method},
                                {"ms", kernel.milliseconds},
                                {"gflops", rates.gflops},
+                               {"integer", kernel.is_integer},
                                {"gb_per_s", rates.gigabytes},
                                {"share_of_peak", rates.share}});
         }
-        report["peak"] = {{"gflops", outcome.peak.gflops}, {"gb_per_s", outcome.peak.gigabytes_per_second}};
+        report["peak"] = {{"gflops", outcome.peak.gflops},
+                          {"integer_gops", outcome.peak.integer_gops},
+                          {"gb_per_s", outcome.peak.gigabytes_per_second}};
         report["profile"] = kernels;
     }
     print(driver::json_text(report));
 }
 
 void print_profile(const Outcome& outcome) {
-    std::vector<std::vector<std::string>> rows{{"#", "ms", "GFLOP/s", "GB/s", "of peak", "method", "operators"}};
+    std::vector<std::vector<std::string>> rows{{"#", "ms", "Gop/s", "GB/s", "of peak", "method", "operators"}};
     for (const Profile::Kernel& kernel : outcome.trace.kernels) {
         const Rates rates = rates_of(kernel, outcome.peak);
         rows.push_back({cat(rows.size()), fixed_text(kernel.milliseconds, 3), fixed_text(rates.gflops, 1),
@@ -184,8 +188,9 @@ void print_profile(const Outcome& outcome) {
                         join(kernel.operators, " ")});
     }
     print_table(rows, "rrrrrll");
-    print(cat("peak: ", fixed_text(outcome.peak.gflops, 1), " GFLOP/s, ",
-              fixed_text(outcome.peak.gigabytes_per_second, 1), " GB/s from memory"));
+    print(cat("peak: ", fixed_text(outcome.peak.gflops, 1), " Gop/s of floats, ",
+              fixed_text(outcome.peak.integer_gops, 1), " of bytes, ", fixed_text(outcome.peak.gigabytes_per_second, 1),
+              " GB/s from memory"));
 }
 
 void print_summary(const Outcome& outcome, const std::vector<std::string>& names) {

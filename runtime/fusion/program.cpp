@@ -205,6 +205,9 @@ TensorId Program::map(Scalar function, std::vector<TensorId> operands) {
 TensorId Program::cast(TensorId source, DType type) {
     if (primitives_[source].dtype == type)
         return source;
+    if (const Tensor& zero = primitives_[source].constant;
+        zero && zero.size() == 1 && type == DType::f32 && is_integer(zero.dtype()) && size_of(zero.dtype()) <= 2)
+        return constant(Tensor::scalar(type, zero.double_at(0)).reshaped(zero.shape()));
     // A window over bytes sums whole numbers, and does so in `f32`.
     if (const Primitive& whole = primitives_[source]; whole.kind == Kind::map && whole.function == Scalar::cast)
         if (const Primitive& sums = primitives_[whole.operands[0]];

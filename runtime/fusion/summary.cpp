@@ -35,6 +35,10 @@ SymbolValues smallest_sizes(const Symbols& symbols) {
 
 KernelSummary::KernelSummary(const PlannedGraph& planned, const FusionGroup& group)
     : operators(operator_names(planned.graph, group)), method(describe(planned.plan, group)), traffic_(group.traffic) {
+    is_integer = std::ranges::any_of(group.stages, [&](const Stage& stage) {
+        const Coding* coding = planned.plan.coding_of(stage);
+        return coding != nullptr && coding->form != Coding::Form::scaled;
+    });
     const ir::Graph& graph = planned.graph;
     const auto bare = [&](ir::ValueId value) -> std::optional<ir::Facts> {
         if (!value || !graph[value].facts.shape.has_rank())
@@ -48,8 +52,14 @@ KernelSummary::KernelSummary(const PlannedGraph& planned, const FusionGroup& gro
         Operation& operation = operations_.emplace_back(Operation{graph[id].op, graph[id].attributes});
         std::ranges::transform(graph[id].inputs(), std::back_inserter(operation.inputs), bare);
         std::ranges::transform(graph[id].outputs, std::back_inserter(operation.outputs), bare);
-        if (!operation.op.domain().empty() && has_lowering(operation.op)) // a product with coded weights
+        if (is_plain_coded_lstm(graph, graph[id])) { // ONNX has the last two axes of its weights the other way round
+            operation.op = ir::Op("LSTM");
+            for (const std::size_t weights : {1, 2})
+                operation.inputs[weights] =
+                    ir::Facts::tensor(DType::f32, permute(declared_shape(graph, graph[id].input(weights)), {0, 2, 1}));
+        } else if (!operation.op.domain().empty() && has_lowering(operation.op)) { // a product with coded weights
             operation.op = ir::Op("MatMul");
+        }
     }
 }
 

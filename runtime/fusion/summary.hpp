@@ -17,6 +17,8 @@ class KernelSummary {
     std::vector<std::string> operators;
     /// How its stages work: "loop > tiled 14x32".
     std::string method;
+    /// Whether it multiplies bytes by codes.
+    bool is_integer = false;
 
     /// The arithmetic of its operators' definitions, as `info` counts it.
     [[nodiscard]] double flops(const SymbolValues& values) const;

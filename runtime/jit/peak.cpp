@@ -63,8 +63,10 @@ Peak measure_peak(Context& context) {
         return least;
     };
     const Int floats = share / 4 - chains * machine.lanes;
-    return {2.0 * chains * steps * machine.lanes * machine.threads / least_nanoseconds(code.functions[0], steps, 20),
-            4.0 * floats * machine.threads / least_nanoseconds(code.functions[1], floats, 4)};
+    const double gflops =
+        2.0 * chains * steps * machine.lanes * machine.threads / least_nanoseconds(code.functions[0], steps, 20);
+    return {gflops, 4.0 * floats * machine.threads / least_nanoseconds(code.functions[1], floats, 4),
+            machine.dot == fusion::Dot::plain ? gflops : 4 * gflops};
 }
 
 } // namespace reweave::jit

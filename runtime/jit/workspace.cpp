@@ -340,8 +340,8 @@ void Workspace::note(const Instruction& instruction, double milliseconds, Profil
     for (const std::optional<Register>& symbol : tables_.symbols)
         values.push_back(symbol ? registers_[*symbol] : 1);
     const fusion::KernelSummary& summary = instruction.summary;
-    profile.kernels.push_back(
-        {summary.operators, summary.method, summary.flops(values), summary.bytes(values), milliseconds});
+    profile.kernels.push_back({summary.operators, summary.method, summary.flops(values), summary.bytes(values),
+                               milliseconds, summary.is_integer});
     if (instruction.kind == Instruction::Kind::interpret)
         profile.interpreted.insert(to_string(instruction.op));
 }

@@ -38,6 +38,8 @@ struct Profile {
         /// As `plan` shows it: "loop > tiled 6x16".
         std::string method;
         double flops = 0, bytes = 0, milliseconds = 0;
+        /// Its products are of bytes.
+        bool is_integer = false;
     };
     /// In the order in which they ran, those of a loop's body once for each trip.
     std::vector<Kernel> kernels;
@@ -69,6 +71,8 @@ struct Peak {
     double gflops = 0;
     /// Of reading memory that is larger than the caches.
     double gigabytes_per_second = 0;
+    /// Of bytes: four times `gflops` where an instruction multiplies that many more of them.
+    double integer_gops = 0;
 };
 
 /// A model, compiled when it is opened, that runs at any size which it leaves open:

@@ -322,5 +322,8 @@ TEST_CASE("a quantised LSTM keeps its weights narrow") {
             {{"hidden_size", hidden}, {"direction", std::string(directions == 2 ? "bidirectional" : "reverse")}}));
         const Profile profile = compare(net, seed, {{1}, {6}}, 1e-4);
         CHECK(has_method(profile, fits_bytes ? " i8" : " bf16"));
+        const auto walks = [](const Profile::Kernel& kernel) { return kernel.method.starts_with("recurrent"); };
+        CHECK(std::ranges::find_if(profile.kernels, walks)->flops >=
+              static_cast<double>(8 * hidden * (hidden + depth)));
     }
 }
