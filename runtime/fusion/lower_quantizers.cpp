@@ -62,7 +62,9 @@ bool quantize(Lowering& in) {
     const auto given = quantization(in, in.result_type(), order);
     if (!given || in.type() != in.type(1) || in.attributes.get_int("precision", 0) != 0)
         return false;
-    const Term ratio = Term{&in.program, in.reorder(in.in(0), order)}.as(DType::f32) / given->scale;
+    const Term x = Term{&in.program, in.reorder(in.in(0), order)}.as(DType::f32);
+    const Tensor scale = in.constant(1);
+    const Term ratio = scale && scale.size() == 1 && scale.double_at(0) == 1 ? x : x / given->scale;
     return in.give_from(quantized(ratio.as(in.type()).as(DType::f32), given->zero, in.result_type()).id, order);
 }
 
