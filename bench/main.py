@@ -24,11 +24,14 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--models", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, help="turns of each runtime; default: 7 for latency, 2 for jobs")
+    parser.add_argument(
+        "--rounds", type=int, help="turns of each runtime; default: 7 for latency, 5 for target, 2 for jobs"
+    )
     parser.add_argument("--no-tvm", action="store_true", help="leave out TVM, which takes most of the time")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the latencies")
     parser.add_argument("--commands", nargs="+", default=[], metavar="NAME", help="only these, for scaling")
     parser.add_argument("--jobs", nargs="+", default=[], metavar="WORD", help="only the jobs with these in their names")
+    parser.add_argument("--llama-bench", type=Path, metavar="FILE", help="for tokens; default: conda-forge's build")
     arguments = parser.parse_args()
     parts = arguments.parts or PARTS
     if unknown := set(parts) - set(PARTS):
@@ -38,7 +41,7 @@ def main() -> None:
     if "jobs" in parts:
         jobs.run(arguments.jobs, arguments.threads, arguments.rounds or 2)
     if "tokens" in parts:
-        tokens.run(max(arguments.threads))
+        tokens.run(max(arguments.threads), arguments.llama_bench)
     if "laws" in parts:
         savings.laws()
         savings.cost_model([network(name).model for name in arguments.models])
@@ -53,7 +56,7 @@ def main() -> None:
     if "start" in parts:
         running.start_up(arguments.models, max(arguments.threads))
     if "target" in parts:
-        targeting.run(max(arguments.threads), arguments.rounds)
+        targeting.run(max(arguments.threads), arguments.rounds or 5)
     if "scaling" in parts:
         scaling.run(arguments.commands)
     if "edit" in parts:

@@ -78,7 +78,7 @@ def _tagger(out: Path) -> None:
     onnx.save(tagger, out)
 
 
-def _fold(source: Path, out: Path) -> onnx.ModelProto:
+def fold(source: Path, out: Path) -> onnx.ModelProto:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(out)
@@ -91,7 +91,7 @@ def _static_int8(name: str, out: Path) -> None:
 
     samples = iter([network(name).feeds()])
     reader = type("Reader", (CalibrationDataReader,), {"get_next": lambda _: next(samples, None)})()
-    folded = _fold(network(name).model, out)
+    folded = fold(network(name).model, out)
     quantize_static(folded, out, reader, per_channel=True, reduce_range=True, activation_type=QuantType.QUInt8)
 
 
@@ -110,7 +110,7 @@ def _int4(out: Path) -> None:
     quantizer.model.save_model_to_file(str(out))
 
 
-def _save_sorted(wrapper: Any, out: Path) -> None:
+def save_sorted(wrapper: Any, out: Path) -> None:
     wrapper.topological_sort()
     onnx.save(wrapper.model, out)
 
@@ -119,16 +119,16 @@ def _f16(out: Path) -> None:
     from onnxruntime.transformers.float16 import convert_float_to_float16
     from onnxruntime.transformers.onnx_model import OnnxModel
 
-    _save_sorted(OnnxModel(convert_float_to_float16(onnx.load(model("smollm2_fused")), keep_io_types=True)), out)
+    save_sorted(OnnxModel(convert_float_to_float16(onnx.load(model("smollm2_fused")), keep_io_types=True)), out)
 
 
 def _fused_bert(out: Path) -> None:
     from onnxruntime.transformers.fusion_options import FusionOptions
     from onnxruntime.transformers.onnx_model_bert import BertOnnxModel
 
-    bert = BertOnnxModel(_fold(model("minilm"), out))
+    bert = BertOnnxModel(fold(model("minilm"), out))
     bert.optimize(FusionOptions("bert"))
-    _save_sorted(bert, out)
+    save_sorted(bert, out)
 
 
 def _settle_phases(path: Path) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 import peers
+import published
 from measure import REWEAVE, Feeds, command, median_ms, print_table
 from networks import network
 from onnxruntime.transformers.fusion_options import FusionOptions
@@ -20,16 +20,11 @@ LAYERS, GROUPS, HEAD_SIZE = 30, 3, 64  # of SmolLM2
 
 def forms(source: Path, family: str) -> list[Path]:
     """ONNX Runtime's optimiser is told the family, and starts from the model with its constants folded."""
-    theirs, ours = source.with_name("theirs.onnx"), source.with_name("ours.onnx")
+    theirs, ours = (source.with_suffix(f".{whose}.onnx") for whose in ("theirs", "ours"))
     if not theirs.exists():
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = str(ours)
-        ort.InferenceSession(source, options)
-        model = FAMILIES[family](onnx.load(ours))
+        model = FAMILIES[family](published.fold(source, ours))
         model.optimize(FusionOptions(family))
-        model.topological_sort()
-        onnx.save(model.model, theirs)
+        published.save_sorted(model, theirs)
     command(REWEAVE, "optimize", source, "-o", ours, "--target", "onnxruntime")
     return [source, theirs, ours]
 
@@ -58,7 +53,7 @@ def timed(title: str, models: Sequence[Path], feeds: Feeds, threads: int, rounds
 def rows(threads: int, rounds: int) -> Iterator[list[str]]:
     minilm = network("bert_minilm")
     yield timed("MiniLM, 128 tokens", forms(minilm.model, "bert"), minilm.feeds(), threads, rounds)
-    smollm = forms(network("smollm2").model, "gpt2")
+    smollm = forms(published.model("smollm2_plain"), "gpt2")
     yield timed("SmolLM2, a prompt of 64", smollm, tokens(0, 64), threads, rounds)
     yield timed("SmolLM2, the 257th token", smollm, tokens(256, 1), threads, rounds)
 

@@ -1,6 +1,7 @@
 """SmolLM2's speed at each precision, beside llama.cpp on the same checkpoint and beside the memory's bandwidth."""
 
 import json
+import logging
 import shutil
 import statistics
 import subprocess
@@ -50,6 +51,7 @@ def _their_file(precision: str) -> Path:
     path = PEER / f"{precision}.gguf"
     if path.exists():
         return path
+    logging.disable(logging.INFO)
     config = json.loads(Path(hf_hub_download(REPOSITORY, "config.json")).read_text())
     writer, kind = gguf.GGUFWriter(path, "llama"), gguf.GGMLQuantizationType[precision]
     writer.add_context_length(config["max_position_embeddings"])
@@ -97,17 +99,17 @@ def _ours(name: str, threads: int) -> tuple[float, float, float]:
     return PROMPT / prompt, 1 / token, sum(kernel.bytes for kernel in session.profile(feeds(1, TOKENS // 2))) / 1e9
 
 
-def _rows(threads: int) -> Iterator[list[str]]:
+def _rows(threads: int, peer: Path) -> Iterator[list[str]]:
     peak = report("run", network("squeezenet1_1").model, "--threads", threads, "--profile")["peak"]["gb_per_s"]
     for name, precision in PRECISIONS.items():
         flags = ("-m", _their_file(precision), "-p", PROMPT, "-n", TOKENS, "-t", threads, "-r", 3, "-o", "json")
-        theirs = [max(test["samples_ts"]) for test in json.loads(command(PEER / "bin/llama-bench", *flags).output)]
+        theirs = [max(test["samples_ts"]) for test in json.loads(command(peer, *flags).output)]
         prompt, token, gigabytes = _ours(name, threads)
-        pairs = [f"{own:.0f} / {peer:.0f}" for own, peer in zip((prompt, token), theirs, strict=True)]
+        pairs = [f"{own:.0f} / {other:.0f}" for own, other in zip((prompt, token), theirs, strict=True)]
         yield [precision, *pairs, f"{gigabytes * token:.0f} of {peak:.0f}"]
 
 
-def run(threads: int) -> None:
+def run(threads: int, peer: Path | None) -> None:
     _install()
     header = ["llama.cpp's format", "prompt, tokens/s", "one at a time, tokens/s", "GB/s"]
-    print_table(f"Reweave / llama.cpp, threads: {threads}", header, _rows(threads))
+    print_table(f"Reweave / llama.cpp, threads: {threads}", header, _rows(threads, peer or PEER / "bin/llama-bench"))
