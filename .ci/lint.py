@@ -17,7 +17,7 @@ LAYERS = (
     ("runtime/", "include < support < graph < schema < ops < io < match < rewrite < laws < optimize < api"),
     ("runtime/", "fusion < codegen < jit"),
     ("compiler/", "syntax < check < automaton < . < print format < emit verify < bootstrap"),
-    ("tools/", "shapes compare < view edit convert < driver < lsp"),
+    ("tools/", "shapes compare < view edit convert < driver < api lsp"),
     ("", "cli python provider"),
 )
 # The compiler is usable without the engine.

@@ -24,6 +24,12 @@ class UsageError : public Error {
     using Error::Error;
 };
 
+/// Throws `UsageError` unless `fault` is empty.
+inline void refuse_usage(const std::string& fault) {
+    if (!fault.empty())
+        throw UsageError(fault);
+}
+
 /// How an option appears in `--help`.
 struct Spec {
     /// "-o,--output", or "MODEL" for a positional one.
@@ -56,7 +62,7 @@ class Command {
     void choice(const Spec& spec, std::string& target, const std::vector<std::string>& choices);
     /// `--numerics LEVEL`.
     void numerics(Numerics& target);
-    /// `--shape` and `--dim`, for `apply_shapes`.
+    /// `--shape` and `--dim`, for `parse_sizes`.
     void sizes(std::vector<std::string>& shapes, std::vector<std::string>& dims);
 
     /// Makes the struct that the options fill. `run` gets it, and gives the exit status.

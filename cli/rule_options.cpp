@@ -18,13 +18,18 @@ matching::Compiled load_rules(const std::string& path) {
     return std::move(rules.compiled);
 }
 
+std::vector<matching::Compiled> load_rule_sets(const std::vector<std::string>& paths) {
+    std::vector<matching::Compiled> sets(paths.size());
+    std::ranges::transform(paths, sets.begin(), load_rules);
+    return sets;
+}
+
 void define_extern_ops(Command& command, std::vector<std::string>& paths) {
     command.option({"-r,--rules", "RULES", "A .rules or .rwa file whose extern ops the model uses"}, paths);
 }
 
 ir::Model load_model(const std::string& path, const std::vector<std::string>& rule_paths) {
-    std::vector<matching::Compiled> sets(rule_paths.size());
-    std::ranges::transform(rule_paths, sets.begin(), load_rules);
+    const std::vector<matching::Compiled> sets = load_rule_sets(rule_paths);
     ir::Model model = io::load(path);
     driver::declare_externs(model, sets);
     return model;

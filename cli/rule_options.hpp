@@ -11,6 +11,7 @@ namespace reweave::cli {
 
 /// A `.rules` file, or a `.rwa` file. Warnings go to standard error.
 matching::Compiled load_rules(const std::string& path);
+std::vector<matching::Compiled> load_rule_sets(const std::vector<std::string>& paths);
 
 class Command;
 /// `-r`, for a command that applies no rule, but must know what `extern op`s mean.

@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 set(libraries)
-foreach(name runtime compiler jit)
+foreach(name runtime compiler jit tools)
   if(TARGET reweave_${name})
     set_target_properties(reweave_${name} PROPERTIES EXPORT_NAME ${name} INSTALL_RPATH "$ORIGIN;$ORIGIN/reweave")
     list(APPEND libraries reweave_${name})

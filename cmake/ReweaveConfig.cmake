@@ -1,5 +1,5 @@
-# find_package(Reweave): the targets Reweave::runtime, Reweave::compiler and Reweave::jit, the command
-# as Reweave::reweave, and reweave_add_rules.
+# find_package(Reweave): the targets Reweave::runtime, Reweave::compiler, Reweave::jit and Reweave::tools, the
+# command as Reweave::reweave, and reweave_add_rules.
 if(CMAKE_VERSION VERSION_LESS 3.25)
   set(Reweave_FOUND FALSE)
   set(Reweave_NOT_FOUND_MESSAGE "Reweave needs CMake 3.25 or newer")

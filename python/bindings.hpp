@@ -10,11 +10,56 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
+#include <unistd.h>
+
 namespace reweave::python {
 
 namespace nb = nanobind;
 
 using Released = nb::call_guard<nb::gil_scoped_release>;
+
+/// Lets other Python threads run meanwhile.
+class Unlocked {
+  public:
+    Unlocked() = default;
+    Unlocked(const Unlocked&) = delete;
+    Unlocked& operator=(const Unlocked&) = delete;
+    ~Unlocked() { lock(); }
+
+    /// Every so often, runs Python's signal handlers, and throws what they raise.
+    void poll() {
+        constexpr std::chrono::milliseconds period(50);
+        if (const auto now = std::chrono::steady_clock::now(); now - polled_ > period) {
+            polled_ = now;
+            lock();
+            const std::exception_ptr raised =
+                PyErr_CheckSignals() != 0 ? std::make_exception_ptr(nb::python_error()) : nullptr;
+            thread_ = PyEval_SaveThread();
+            if (raised)
+                std::rethrow_exception(raised);
+        }
+    }
+
+  private:
+    /// Once the interpreter is exiting, it ends a daemon thread here by unwinding its stack, which would abort the
+    /// process.
+    void lock() const {
+        try {
+            PyEval_RestoreThread(thread_);
+        } catch (...) {
+            for (;;)
+                ::pause();
+        }
+    }
+
+    std::chrono::steady_clock::time_point polled_ = std::chrono::steady_clock::now();
+    PyThreadState* thread_ = PyEval_SaveThread();
+};
+
+inline std::string text_of(const nb::bytes& bytes) {
+    return {bytes.c_str(), bytes.size()};
+}
 
 inline nb::str to_str(std::string_view text) {
     return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
@@ -26,6 +71,7 @@ inline Numerics numerics_of(const std::string& name) {
     fail("numerics is one of exact, rounding, fast and lossy, not ", quote(name));
 }
 
+void define_commands(nb::module_& module);
 void define_functions(nb::module_& module);
 void define_session(nb::module_& module);
 

@@ -6,9 +6,7 @@
 
 #include <reweave/session.hpp>
 
-#include <chrono>
 #include <nanobind/stl/tuple.h>
-#include <unistd.h>
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
@@ -29,44 +27,6 @@ nb::list describe(const std::vector<Port>& ports) {
         described.append(nb::make_tuple(to_str(port.name), static_cast<int>(port.dtype), port.shape, port.optional));
     return described;
 }
-
-/// Lets other Python threads run meanwhile.
-class Unlocked {
-  public:
-    Unlocked() = default;
-    Unlocked(const Unlocked&) = delete;
-    Unlocked& operator=(const Unlocked&) = delete;
-    ~Unlocked() { lock(); }
-
-    /// Every so often, runs Python's signal handlers, and throws what they raise.
-    void poll() {
-        constexpr std::chrono::milliseconds period(50);
-        if (const auto now = std::chrono::steady_clock::now(); now - polled_ > period) {
-            polled_ = now;
-            lock();
-            const std::exception_ptr raised =
-                PyErr_CheckSignals() != 0 ? std::make_exception_ptr(nb::python_error()) : nullptr;
-            thread_ = PyEval_SaveThread();
-            if (raised)
-                std::rethrow_exception(raised);
-        }
-    }
-
-  private:
-    /// Once the interpreter is exiting, it ends a daemon thread here by unwinding its stack, which would abort the
-    /// process.
-    void lock() const {
-        try {
-            PyEval_RestoreThread(thread_);
-        } catch (...) {
-            for (;;)
-                ::pause();
-        }
-    }
-
-    std::chrono::steady_clock::time_point polled_ = std::chrono::steady_clock::now();
-    PyThreadState* thread_ = PyEval_SaveThread();
-};
 
 /// A session, with what it takes to pass arrays through it.
 class ArraySession {

@@ -68,5 +68,9 @@ def test_the_consumer_builds_runs_and_follows_its_imports(prefix, tmp_path):
     assert "llvm" not in names
     assert "antlr" not in names
 
+    prepared = run(build / "prepare", source / "model.onnxtxt", tmp_path / "half.onnx", env=BARE)
+    assert prepared.splitlines() == ["use_silu never fired", "features agrees at 0.01", "features differs at 1e-07"]
+    assert load(tmp_path / "half.onnx").graph.input[0].type.tensor_type.shape.dim[0].dim_value == 1
+
     (source / "casts.rules").write_text("pattern Casts(x) = Cast(x, ..);\n")
     assert [line for line in build_and_run() if "comes from" in line] == ["wide comes from dense"]

@@ -84,8 +84,8 @@ def test_tables_lists_and_the_forms_of_the_flags(model, capsys):
     assert operators(result) == ["Relu", "Abs"]
     assert result.graph.input[0].type.tensor_type.shape.dim[0].dim_value == 3
     assert capsys.readouterr().err.startswith("twice: ")
-    with pytest.raises(TypeError, match="folder"):
-        reweave.optimize(model, check=True, inputs={"x": np.ones((1, 4), "f")})
+    arrays = {"known": {"x": {"min": np.float32(-1), "max": np.ones(())}}, "ranks": np.array([2, 3])}
+    assert operators(reweave.optimize(model, rules, no_std=True, param=arrays)) == ["Relu", "Abs"]
 
 
 def test_match_and_why(model):
@@ -317,7 +317,7 @@ def test_session_takes_the_meanings_of_rules(model):
     rules = """extern op Ramp in "npu" (x) = Relu(x);
         rule offload: Relu(x) => Ramp(x);
         test offloads: Relu(x: f32[2]) => Ramp(x);"""
-    assert reweave.test(rules)["ok"]
+    assert reweave.test(rules).ok
     offloaded, feeds = reweave.optimize(model, rules), random_feeds(model)
     assert "Ramp" in operators(offloaded)
     assert_close(oracle(model, feeds), reweave.Session(offloaded, rules=rules).run(None, feeds))

@@ -1,10 +1,12 @@
-# What the commands and the Python package do, apart from reading their arguments.
+# What the commands do, apart from reading their arguments. The command, Python and C++ programs share this one copy.
 reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}")
 list(FILTER sources EXCLUDE REGEX "/lsp/[^/]*$")
-add_library(reweave_tools STATIC ${sources})
+add_library(reweave_tools SHARED ${sources})
+add_library(Reweave::tools ALIAS reweave_tools)
 reweave_internal_target(reweave_tools QUICK)
-target_include_directories(reweave_tools PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(reweave_tools PUBLIC reweave_runtime reweave_compiler reweave_verify reweave_jit nlohmann_json::nlohmann_json)
+target_include_directories(reweave_tools PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
+target_link_libraries(reweave_tools PRIVATE reweave_verify PUBLIC reweave_runtime reweave_compiler reweave_jit
+                      "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
 
 # Always optimised, as the compiler's front end is, since both run at each keystroke.
 reweave_sources(sources lsp)

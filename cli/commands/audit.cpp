@@ -1,11 +1,10 @@
-#include "tools/convert/audit.hpp"
-
 #include "command.hpp"
 #include "console.hpp"
 #include "io/io.hpp"
 #include "json.hpp"
 #include "shapes.hpp"
 #include "support/text.hpp"
+#include "tools/driver/inspection.hpp"
 
 #include <algorithm>
 
@@ -18,12 +17,8 @@ struct Arguments {
     bool json = false;
 };
 
-double share(double flops, const converting::Audit& audit) {
-    return audit.flops > 0 ? flops / audit.flops : 0;
-}
-
 std::string percent(double flops, const converting::Audit& audit) {
-    return fixed_text(100 * share(flops, audit), 1) + '%';
+    return fixed_text(100 * audit.share(flops), 1) + '%';
 }
 
 /// Each flag once.
@@ -31,26 +26,6 @@ void add_fixes(const converting::AuditedNode& node, std::vector<std::string>& fi
     for (const converting::Miss& miss : node.misses)
         if (!miss.fix.empty() && std::ranges::count(fixes, miss.fix) == 0)
             fixes.push_back(miss.fix);
-}
-
-Json to_json(const converting::Audit& audit) {
-    Json nodes = Json::array();
-    for (const converting::AuditedNode& node : audit.nodes) {
-        Json misses = Json::array();
-        for (const converting::Miss& miss : node.misses)
-            misses.push_back({{"reason", miss.reason}, {"fix", miss.fix.empty() ? Json() : Json(miss.fix)}});
-        nodes.push_back({{"name", node.name},
-                         {"op", node.op},
-                         {"type", cat(node.dtype)},
-                         {"flops", node.flops},
-                         {"ready", node.misses.empty()},
-                         {"misses", std::move(misses)}});
-    }
-    return {{"ready_share", share(audit.ready_flops, audit)},
-            {"ready_flops", audit.ready_flops},
-            {"flops", audit.flops},
-            {"nodes", std::move(nodes)},
-            {"advice", audit.advice}};
 }
 
 void print_audit(const converting::Audit& audit) {
@@ -79,11 +54,10 @@ void print_audit(const converting::Audit& audit) {
 }
 
 int audit(const Arguments& arguments) {
-    ir::Model model = io::load(arguments.model);
-    apply_shapes(model, arguments.shapes, arguments.dims);
-    const converting::Audit result = converting::audit(model.graph);
+    const converting::Audit result =
+        driver::audit_model(io::load(arguments.model), parse_sizes(arguments.shapes, arguments.dims));
     if (arguments.json)
-        print_json(to_json(result));
+        print_json(driver::to_json(result));
     else if (result.nodes.empty())
         print("The model has no convolution or matrix product to audit.");
     else

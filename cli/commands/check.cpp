@@ -33,7 +33,11 @@ std::string summary(const core::Program& program) {
 
 int run(const Arguments& arguments) {
     if (arguments.json) {
-        const driver::Findings findings = driver::check_files(arguments.files);
+        std::vector<driver::RuleSource> sources;
+        sources.reserve(arguments.files.size());
+        for (const std::string& file : arguments.files)
+            sources.push_back({file});
+        const driver::Findings findings = check_rules(sources);
         print_json(to_json(findings));
         return findings.ok() ? 0 : 1;
     }

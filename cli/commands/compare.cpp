@@ -1,21 +1,22 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "gates.hpp"
+#include "io/io.hpp"
 #include "json.hpp"
 #include "reports.hpp"
 #include "rule_options.hpp"
 #include "shapes.hpp"
 #include "support/text.hpp"
-#include "tools/compare/layers.hpp"
+#include "tools/driver/comparison.hpp"
 
 namespace reweave::cli {
 namespace {
 
 struct Arguments {
-    std::string first, second, inputs;
+    std::string first, second;
     std::vector<std::string> shapes, dims, rules;
-    comparing::Gates gates;
-    bool layers = false, json = false;
+    driver::CompareRequest request;
+    bool json = false;
 };
 
 void print_layers(std::span<const comparing::LayerError> layers) {
@@ -31,27 +32,22 @@ void print_layers(std::span<const comparing::LayerError> layers) {
 }
 
 int compare(const Arguments& arguments) {
-    ir::Model first = load_model(arguments.first, arguments.rules);
-    const ir::Model second = load_model(arguments.second, arguments.rules);
-    apply_shapes(first, arguments.shapes, arguments.dims);
-    const comparing::Tolerance tolerance = arguments.gates.tolerance();
-    const io::Feeds feeds = comparing::shared_feeds(first, second, arguments.inputs);
-    const Comparison comparison = comparing::compare_models(first, second, feeds, tolerance);
-    std::vector<comparing::LayerError> layers;
-    if (arguments.layers)
-        layers = comparing::rank_layers(first, second, feeds);
+    driver::CompareRequest request = arguments.request;
+    request.sizes = parse_sizes(arguments.shapes, arguments.dims);
+    request.progress = progress_meter();
+    const std::vector<matching::Compiled> rules = load_rule_sets(arguments.rules);
+    ir::Model first = io::load(arguments.first);
+    const driver::CompareResult done = compare_pair(std::move(first), io::load(arguments.second), rules, request);
+    const Comparison& comparison = done.comparison;
     if (arguments.json) {
-        Json json = driver::to_json(comparison);
-        if (arguments.layers)
-            json["layers"] = driver::to_json(layers);
-        print_json(json);
+        print_json(to_json(done));
     } else {
-        if (arguments.layers)
-            print_layers(layers);
+        if (done.layers)
+            print_layers(*done.layers);
         print_comparison(comparison);
         print(verdict(comparison));
     }
-    if (const std::string failure = failed_limit(arguments.gates, comparison); !failure.empty())
+    if (const std::string failure = failed_limit(request.gates, comparison); !failure.empty())
         note(failure);
     return comparison.agrees() ? 0 : 1;
 }
@@ -70,13 +66,14 @@ void define_compare(Command& command) {
                      "  reweave compare model.onnx int8.onnx --inputs samples/ --layers");
     command.option({"MODEL", "", "The model whose results are taken as right", true}, arguments.first);
     command.option({"OTHER", "", "The model to judge", true}, arguments.second);
-    command.option({"--inputs", "DIR", "NAME.npy or input_I.pb for each input; seeded values by default"},
-                   arguments.inputs);
+    command.option(
+        {"--inputs", "DIR", "One sample (NAME.npy or input_<i>.pb), or a subfolder for each; default: seeded"},
+        arguments.request.inputs.folder);
     command.option({"--shape", "NAME=1x3x224x224", "The shape of a seeded input"}, arguments.shapes);
     command.option({"--dim", "NAME=SIZE", "The size of a named dimension in the seeded inputs"}, arguments.dims);
-    command.flag("--layers", arguments.layers, "Rank the layers by the error that each adds by itself");
+    command.flag("--layers", arguments.request.layers, "Rank the layers by the error that each adds by itself");
     define_extern_ops(command, arguments.rules);
-    define_tolerances(command, arguments.gates);
+    define_tolerances(command, arguments.request.gates);
     command.flag("--json", arguments.json, "Print JSON");
 }
 

@@ -12,28 +12,16 @@
 namespace reweave::cli {
 namespace {
 
-using Ranges = converting::Quantisation::Ranges;
-
 struct Arguments {
-    std::string model, output, ranges;
+    std::string model, output;
     std::vector<std::string> rules, parameters, shapes, dims;
-    std::optional<double> percentile;
     driver::ConvertRequest request;
     bool json = false;
 };
 
 driver::ConvertRequest request_of(const Arguments& arguments) {
     driver::ConvertRequest request = arguments.request;
-    converting::Quantisation& how = request.conversion.quantisation;
-    if (arguments.percentile && !arguments.ranges.empty() && arguments.ranges != "percentile")
-        fail<UsageError>("--percentile does not go with --ranges ", arguments.ranges);
-    if (arguments.percentile || arguments.ranges == "percentile")
-        how.ranges = Ranges::percentile;
-    else if (!arguments.ranges.empty())
-        how.ranges = arguments.ranges == "minmax" ? Ranges::minmax : Ranges::least_error;
-    how.percentile = arguments.percentile.value_or(how.percentile);
-    if (const std::string fault = usage_fault(request); !fault.empty())
-        fail<UsageError>(fault);
+    refuse_usage(usage_fault(request));
     request.shapes.sizes = parse_sizes(arguments.shapes, arguments.dims);
     request.conversion.options.parameters = parse_parameters(arguments.parameters);
     request.conversion.options.progress = progress_meter();
@@ -64,10 +52,7 @@ void print_remarks(const converting::Converted& converted) {
 
 int convert(const Arguments& arguments) {
     const driver::ConvertRequest request = request_of(arguments);
-    std::vector<matching::Compiled> own;
-    own.reserve(arguments.rules.size());
-    for (const std::string& path : arguments.rules)
-        own.push_back(load_rules(path));
+    const std::vector<matching::Compiled> own = load_rule_sets(arguments.rules);
     ir::Model model = io::load(arguments.model);
     const driver::ConvertResult done = convert_model(model, own, request);
     const std::size_t written = io::save(model, arguments.output);
@@ -110,11 +95,11 @@ void define_convert(Command& command) {
     command.option({"--block", "N", "The weights that share a step under --int4; 32 by default"}, asked.block, 16, 256);
     command.flag("--embeddings", asked.embeddings, "Quantise the tables that a Gather reads");
     command.option({"--calibrate", "DIR", "One sample (NAME.npy or input_<i>.pb), or a subfolder for each"},
-                   request.calibrate);
+                   request.calibrate.folder);
     command.choice({"--ranges", "METHOD", "How --int8 takes a range from the samples; minmax by default"},
-                   arguments.ranges, {"minmax", "percentile", "least-error"});
+                   request.ranges, driver::range_methods());
     command.option({"--percentile", "P", "Clip what is beyond this percentile; 99.99 for --ranges percentile"},
-                   arguments.percentile, 100);
+                   request.percentile, 100);
     command.flag("--symmetric", asked.quantisation.symmetric, "Quantise activations to i8 around zero, in place of u8");
     command.flag("--full-range", asked.quantisation.full_range, "Let i8 weights reach 127; wrong on x86 without VNNI");
     command.option({"--keep", "GLOB", "Leave these operators, nodes or values as they are"}, asked.keep);
@@ -134,7 +119,7 @@ void define_convert(Command& command) {
     define_assumptions(command, request.shapes);
     command.flag("--check", request.check, "Run both models, and report the error");
     command.option({"--inputs", "DIR", "Samples for --check; default: those of --calibrate, or a seeded one"},
-                   request.inputs);
+                   request.inputs.folder);
     define_gates(command, request.gates);
     command.flag("--json", arguments.json, "Print JSON");
 }

@@ -45,15 +45,13 @@ void print_unused(const driver::Unused& unused, const Report& report) {
 
 int optimize(const Arguments& arguments) {
     driver::OptimizeRequest request = arguments.request;
-    if (!request.inputs.empty() && !request.check && !request.gates.limits_error())
-        fail<UsageError>("--inputs goes with --check, or with a tolerance");
+    refuse_usage(usage_fault(request));
     request.shapes.sizes = parse_sizes(arguments.shapes, arguments.dims);
     request.options.parameters = parse_parameters(arguments.parameters);
     request.options.progress = progress_meter();
     for (const std::string& text : arguments.expect)
         request.expect.push_back(parse_expectation(text));
     view::Trace trace(std::filesystem::path(arguments.model).filename());
-    std::optional<AtomicFile> page;
     const bool has_page = has_extension(arguments.trace, ".html");
     if (has_page)
         request.options.observe = [&](const rewriting::Step& step) { trace.add(step); };
@@ -61,20 +59,13 @@ int optimize(const Arguments& arguments) {
         request.options.trace = note;
     else if (!arguments.trace.empty() && arguments.trace != "false")
         fail<UsageError>("--trace takes a .html file, or nothing, not ", quote(arguments.trace));
-    std::vector<matching::Compiled> own;
-    own.reserve(arguments.rules.size());
-    for (const std::string& path : arguments.rules)
-        own.push_back(load_rules(path));
+    const std::vector<matching::Compiled> own = load_rule_sets(arguments.rules);
 
     ir::Model model = io::load(arguments.model);
     const driver::Optimization done = optimize_model(model, own, request);
     for (const std::string& warning : done.warnings)
         note("warning: " + warning);
-    if (has_page) // a page that cannot be written must not leave the model behind
-        page.emplace(arguments.trace).write(trace.page());
-    const std::size_t written = io::save(model, arguments.output);
-    if (page)
-        page->commit();
+    const std::size_t written = driver::save_with_page(model, arguments.output, trace, has_page ? arguments.trace : "");
 
     if (arguments.json) {
         print_json(to_json(done));
@@ -124,8 +115,7 @@ void define_optimize(Command& command) {
         {"--param", "NAME=VALUE", "Set a rule file's param; for a table, VALUE is a JSON, .safetensors or .npz file"},
         arguments.parameters);
     command.flag("--check", request.check, "Run both models, and write nothing if they disagree");
-    command.option({"--inputs", "DIR", "Inputs for --check, as NAME.npy or input_<i>.pb; default: seeded"},
-                   request.inputs);
+    command.option({"--inputs", "DIR", "Samples for --check, as for compare; default: seeded"}, request.inputs.folder);
     command.list({"--expect", "RULE[=N]", "Fail unless the rule fires, or fires exactly N times"}, arguments.expect);
     define_gates(command, request.gates);
     command.flag_or_file({"--trace", "", "List each rewrite on standard error, or draw each in a page"},

@@ -1,36 +1,21 @@
 #include "command.hpp"
 #include "console.hpp"
+#include "io/io.hpp"
 #include "json.hpp"
 #include "rule_options.hpp"
 #include "shapes.hpp"
-
-#include "codegen/code.hpp"
-#include "fusion/print.hpp"
-#include "fusion/summary.hpp"
 #include "support/text.hpp"
+#include "tools/driver/planning.hpp"
 
 namespace reweave::cli {
 namespace {
 
 struct Arguments {
-    std::string model, fusion = "full", emit;
+    std::string model;
     std::vector<std::string> shapes, dims, rules;
-    Numerics numerics = Numerics::rounding;
-    int threads = 0;
+    driver::PlanRequest request;
     bool json = false;
 };
-
-void print_json(const std::vector<fusion::PlannedKernel>& planned, const std::vector<std::string>& deferred) {
-    Json kernels = Json::array();
-    for (const fusion::PlannedKernel& kernel : planned)
-        kernels.push_back({{"nodes", kernel.operators},
-                           {"flops", static_cast<std::int64_t>(std::min(kernel.flops, 9e18))},
-                           {"bytes", static_cast<std::int64_t>(std::min(kernel.bytes, 9e18))},
-                           {"cycles", static_cast<std::int64_t>(std::min(kernel.cycles, 9e18))},
-                           {"method", kernel.method},
-                           {"reason", kernel.reason}});
-    print(driver::json_text({{"kernels", kernels}, {"deferred", deferred}}));
-}
 
 void print_text(const std::vector<fusion::PlannedKernel>& kernels, const std::vector<std::string>& deferred) {
     std::vector<std::vector<std::string>> rows{{"#", "operators", "method", "MFLOP", "traffic", "ends because"}};
@@ -48,21 +33,20 @@ void print_text(const std::vector<fusion::PlannedKernel>& kernels, const std::ve
 }
 
 int plan(const Arguments& arguments) {
-    if (arguments.json && !arguments.emit.empty())
+    driver::PlanRequest request = arguments.request;
+    if (arguments.json && !request.emit.empty())
         fail<UsageError>("--emit prints text, so it cannot go with --json");
-    ir::Model model = load_model(arguments.model, arguments.rules);
-    apply_shapes(model, arguments.shapes, arguments.dims);
-    for (const ir::ValueId id : model.graph.inputs())
-        if (const ir::Value& input = model.graph[id]; input.facts.shape.has_rank() && !input.facts.shape.is_static())
-            note(cat("input ", quote(input.name), " is ", input.facts,
-                     "; the plan serves every size, and its figures count open ones as 1"));
-    const fusion::Options options{fusion::host_machine(arguments.threads), *parse_fusion(arguments.fusion),
-                                  arguments.numerics};
-    const fusion::PlannedGraph planned = fusion::plan_model(std::move(model), options);
-    if (arguments.emit.empty())
-        (arguments.json ? print_json : print_text)(kernels_of(planned), deferred_operators(planned));
+    request.sizes = parse_sizes(arguments.shapes, arguments.dims);
+    const std::vector<matching::Compiled> rules = load_rule_sets(arguments.rules);
+    const driver::PlanResult done = plan_kernels(io::load(arguments.model), rules, request);
+    for (const std::string& line : done.notes)
+        note(line);
+    if (arguments.json)
+        print_json(to_json(done));
+    else if (request.emit.empty())
+        print_text(done.kernels, done.deferred);
     else
-        print(arguments.emit == "program" ? to_string(planned.plan.program) : codegen::listing(planned.plan));
+        print(done.listing);
     return 0;
 }
 
@@ -73,18 +57,19 @@ void define_plan(Command& command) {
         "Show the kernels that a model would run as, and why each ends where it does",
         "reweave plan model.onnx --shape input=1x3x224x224\nreweave plan model.onnx --fusion classic --json");
     Arguments& arguments = command.runs(plan);
+    driver::PlanRequest& request = arguments.request;
     command.option({"MODEL", "", "The model", true}, arguments.model);
-    command.choice({"--fusion", "SCHEME", "none, classic (TVM's scheme) or full (the default)"}, arguments.fusion,
+    command.choice({"--fusion", "SCHEME", "none, classic (TVM's scheme) or full (the default)"}, request.fusion,
                    {"none", "classic", "full"});
     command.option({"--shape", "NAME=1x3x224x224", "The shape of an input"}, arguments.shapes);
     command.option({"--dim", "NAME=N", "The size of a named dimension"}, arguments.dims);
-    command.option({"--threads", "N", "Plan for this many threads (default: one for each core)"}, arguments.threads, 1,
+    command.option({"--threads", "N", "Plan for this many threads (default: one for each core)"}, request.threads, 1,
                    1024);
     define_extern_ops(command, arguments.rules);
-    command.numerics(arguments.numerics);
+    command.numerics(request.numerics);
     command.choice(
         {"--emit", "FORM", "Print the primitives and their guards (program), or each kernel's LLVM IR (llvm)"},
-        arguments.emit, {"program", "llvm"});
+        request.emit, {"program", "llvm"});
     command.flag("--json", arguments.json, "Print JSON");
 }
 

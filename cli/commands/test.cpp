@@ -1,7 +1,6 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "json.hpp"
-#include "rewrite/settings.hpp"
 #include "rule_options.hpp"
 #include "support/text.hpp"
 #include "tools/driver/tests.hpp"
@@ -24,21 +23,8 @@ void print_failure(const driver::TestResult& test) {
 }
 
 int run(const Arguments& arguments) {
-    std::vector<matching::Compiled> sets(arguments.files.size());
-    std::ranges::transform(arguments.files, sets.begin(), load_rules);
-    std::vector<const matching::Compiled*> pointers(sets.size());
-    std::ranges::transform(sets, pointers.begin(), [](const matching::Compiled& set) { return &set; });
-    const Options given{.parameters = parse_parameters(arguments.parameters)};
-    rewriting::check_options(pointers, given);
-
-    driver::Tests all;
-    for (const matching::Compiled& rules : sets) {
-        Options options;
-        for (const core::Parameter& parameter : rules.program.parameters)
-            if (const auto value = given.parameters.find(parameter.name); value != given.parameters.end())
-                options.parameters.insert(*value);
-        std::ranges::move(driver::run_tests(rules, options).tests, std::back_inserter(all.tests));
-    }
+    const std::vector<matching::Compiled> sets = load_rule_sets(arguments.files);
+    const driver::Tests all = driver::run_tests(sets, parse_parameters(arguments.parameters));
     if (arguments.json) {
         print_json(to_json(all));
         return all.ok() ? 0 : 1;

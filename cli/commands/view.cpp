@@ -34,8 +34,7 @@ int view(const Arguments& arguments) {
         .plan = arguments.plan,
         .around = arguments.around,
         .depth = arguments.depth};
-    for (const std::string& path : arguments.rules)
-        request.rules.push_back(load_rules(path));
+    request.rules = load_rule_sets(arguments.rules);
     if (!arguments.against.empty()) {
         request.against = io::load(arguments.against);
         request.title += " against " + file_name(arguments.against);

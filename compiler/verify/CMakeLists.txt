@@ -1,7 +1,8 @@
 find_package(Z3 CONFIG REQUIRED)
 
+# Part of `reweave_tools`.
 reweave_sources(sources "${CMAKE_CURRENT_SOURCE_DIR}")
-add_library(reweave_verify STATIC ${sources})
+add_library(reweave_verify OBJECT ${sources})
 reweave_internal_target(reweave_verify QUICK)
 target_link_libraries(reweave_verify PUBLIC reweave_compiler reweave_runtime PRIVATE ${CMAKE_DL_LIBS})
 

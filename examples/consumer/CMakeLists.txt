@@ -13,3 +13,7 @@ endif()
 add_executable(consumer main.cpp)
 reweave_add_rules(consumer my_rules.rules)
 target_link_libraries(consumer PRIVATE Reweave::runtime)
+
+add_executable(prepare prepare.cpp)
+reweave_add_rules(prepare my_rules.rules)
+target_link_libraries(prepare PRIVATE Reweave::tools)

@@ -1,6 +1,6 @@
 """Optimises, draws and runs a pretrained sentence encoder, beside ONNX Runtime.
 
-Needs: pip install onnxruntime huggingface_hub 'tokenizers>=1'
+Needs: pip install onnxruntime huggingface_hub tokenizers
 """
 
 import argparse
@@ -16,7 +16,7 @@ import onnxruntime
 import reweave
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Padding, Tokenizer
+from tokenizers import Tokenizer
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
@@ -27,8 +27,9 @@ SENTENCES = [
 
 
 def tokenize(sentences: list[str]) -> dict[str, NDArray[np.int64]]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
-    encodings = tokenizer.encode_batch(sentences, padding=Padding())  # to the longest sentence
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer.enable_padding()  # to the longest sentence
+    encodings = tokenizer.encode_batch(sentences)
     return {
         "input_ids": np.array([encoding.ids for encoding in encodings], np.int64),
         "attention_mask": np.array([encoding.attention_mask for encoding in encodings], np.int64),

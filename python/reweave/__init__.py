@@ -4,33 +4,24 @@ smaller = reweave.optimize("model.onnx", rules="my.rules")
 outputs = reweave.Session(smaller, threads=2).run(None, {"x": x})
 """
 
-try:  # first, so that the bundled C++ library is loaded before NumPy asks for the system's
-    from ._native import CompileError, Error, InternalError, Unsupported
-except ImportError as error:
-    if "GLIBCXX" in str(error) or "CXXABI" in str(error):
-        error.add_note("An older libstdc++ is loaded already: import reweave before numpy, onnx and the like.")
-    raise
-from ._native import version as __version__
-from ._provider import add_provider, provider_path
-from ._rewriting import Match, match, optimize, test, view, why
-from ._session import Kernel, Port, Session, Statistics
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "CompileError",
-    "Error",
-    "InternalError",
-    "Kernel",
-    "Match",
-    "Port",
-    "Session",
-    "Statistics",
-    "Unsupported",
-    "__version__",
-    "add_provider",
-    "match",
-    "optimize",
-    "provider_path",
-    "test",
-    "view",
-    "why",
-]
+from . import _native
+
+__version__ = _native.version
+
+if TYPE_CHECKING:
+    from ._api import *  # noqa: F403
+else:
+    # The command starts in this package too, and must not wait for NumPy and ONNX to load.
+    def __getattr__(name: str) -> object:
+        if name == "__all__" or not name.startswith("_"):
+            api = importlib.import_module("._api", __name__)
+            globals().update({key: getattr(api, key) for key in api.__all__}, __all__=[*api.__all__, "__version__"])
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

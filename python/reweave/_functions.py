@@ -21,7 +21,8 @@ def _dtype(code: int) -> np.dtype[Any]:
 
 def _from_array(value: Any) -> tuple[int, tuple[int, ...], bytes]:
     array = np.asarray(value)
-    return CODES[array.dtype], array.shape, array.tobytes()
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return CODES[dtype], array.shape, array.astype(dtype, copy=False).tobytes()
 
 
 _INWARD: dict[str, Callable[[Any], Any]] = {
@@ -34,7 +35,7 @@ _OUTWARD: dict[str, Callable[[Any], Any]] = {
     "tensor": _from_array,
     "dtype": lambda value: CODES[np.dtype(value)],
     "bool": bool,
-    "int": operator.index,
+    "int": lambda value: int(np.int64(operator.index(value))),
     "float": float,
     "string": str,
 }
@@ -50,12 +51,15 @@ def _call(name: str, function: Callable[..., Any], kinds: list[str], result: str
     value = function(*map(partial(_convert, _INWARD), kinds, arguments))
     try:
         return _convert(_OUTWARD, result, value)
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, OverflowError, TypeError, ValueError):
         raise TypeError(f"{name} is declared to give {result}, but gave {value!r:.80}") from None
 
 
 def define(sets: Iterable[_native.Rules], functions: Functions | None) -> None:
     given = dict(functions or {})
+    for name, function in given.items():
+        if not callable(function):
+            raise TypeError(f"functions[{name!r}] is a function, not {type(function).__name__}")
     unused = set(given)
     for rules in sets:
         for index, (name, kinds, result) in enumerate(_native.signatures(rules)):

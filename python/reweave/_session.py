@@ -54,7 +54,7 @@ class Statistics:
     weight_bytes: int
 
 
-def _dense(dtypes: Mapping[str, np.dtype[Any] | None], name: str, value: ArrayLike) -> NDArray[Any]:
+def dense(dtypes: Mapping[str, np.dtype[Any] | None], name: str, value: ArrayLike) -> NDArray[Any]:
     # Only Python's own lists and numbers take the input's type: an array of another is an error.
     array = np.asarray(value, None if hasattr(value, "dtype") else dtypes.get(name))
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
@@ -84,7 +84,7 @@ class Session:
         loaded = arguments.load(model)
         if rules is not None:
             _native.declare(loaded, arguments.compile_rules(rules))
-        self._session = _native.open_session(loaded, threads, fusion, numerics, DTYPES, partial(_dense, dtypes))
+        self._session = _native.open_session(loaded, threads, fusion, numerics, DTYPES, partial(dense, dtypes))
         inputs = self._session.inputs()
         dtypes |= {name: DTYPES.get(code) for name, code, _, _ in inputs}
         self._inputs = [port(name, code, shape) for name, code, shape, has_default in inputs if not has_default]

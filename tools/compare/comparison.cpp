@@ -136,7 +136,8 @@ std::string verdict(const Comparison& comparison) {
         return "the models agree";
     const Difference& first = *comparison.first;
     return cat("the first value that differs is ", quote(first.name),
-               comparison.culprit.empty() ? "" : ", from the " + comparison.culprit, ": ",
+               comparison.culprit.empty() ? "" : ", from the " + comparison.culprit,
+               comparison.sample.empty() ? "" : ", on the sample " + quote(comparison.sample), ": ",
                first.mismatch.empty() ? "by up to " + error_text(first.max_error) : first.mismatch);
 }
 

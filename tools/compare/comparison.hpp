@@ -40,6 +40,8 @@ struct Comparison {
     std::optional<Difference> first;
     /// The node that makes it.
     std::string culprit;
+    /// Of several samples, the one on which it differs.
+    std::string sample;
 
     [[nodiscard]] bool agrees() const;
 };

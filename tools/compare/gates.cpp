@@ -22,6 +22,15 @@ Tolerance Gates::tolerance() const {
     return {rtol, atol.value_or(Tolerance().absolute), min_cosine, rtol || atol || !min_cosine, min_cosine.has_value()};
 }
 
+std::string usage_fault(const Gates& gates) {
+    const auto exceeds = [](std::optional<double> value, double most) {
+        return value && !(*value >= 0 && *value <= most);
+    };
+    if (exceeds(gates.rtol, 1e300) || exceeds(gates.atol, 1e300))
+        return "--rtol and --atol must be finite, and 0 or more";
+    return exceeds(gates.min_cosine, 1) ? "--min-cosine must be from 0 to 1" : "";
+}
+
 void require_known_operators(const Gates& gates, const ir::Model& model) {
     std::vector<std::string> known;
     for (const std::string& name : gates.forbid) {

@@ -15,6 +15,9 @@ struct Gates {
     [[nodiscard]] Tolerance tolerance() const;
 };
 
+/// Which tolerance is out of its range; empty if none is.
+std::string usage_fault(const Gates& gates);
+
 /// A mistyped operator would forbid nothing, so one that is only near ONNX's or the model's is refused.
 void require_known_operators(const Gates& gates, const ir::Model& model);
 /// Of the model as it would be saved.

@@ -27,6 +27,9 @@ struct Audit {
     double flops = 0, ready_flops = 0;
     /// What does not count in the share.
     std::vector<std::string> advice;
+
+    /// Of the whole model's arithmetic.
+    [[nodiscard]] double share(double part) const { return flops > 0 ? part / flops : 0; }
 };
 
 /// Looks into bodies and local functions too; a body counts once.

@@ -9,33 +9,6 @@
 namespace reweave::converting {
 namespace {
 
-std::vector<std::string> sample_folders(const std::string& folder) {
-    std::vector<std::string> folders;
-    bool has_tensors = false;
-    try {
-        for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-            const std::string name = entry.path().filename();
-            if (name.starts_with('.'))
-                continue;
-            if (entry.is_directory())
-                folders.push_back(entry.path());
-            else
-                has_tensors |= name.ends_with(".npy") || name.ends_with(".pb");
-        }
-    } catch (const std::filesystem::filesystem_error& error) {
-        fail("cannot read the folder of samples ", quote(folder), ": ", error.code().message());
-    }
-    if (has_tensors && folders.empty())
-        return {folder};
-    if (folders.empty())
-        fail("the folder ", quote(folder),
-             " has no samples: give NAME.npy or input_<i>.pb for each input, or a subfolder of those for each sample");
-    std::ranges::sort(folders);
-    if (has_tensors)
-        folders.insert(folders.begin(), folder);
-    return folders;
-}
-
 /// An additive mask may hold infinities of one sign.
 bool has_no_range(const Tensor& tensor) {
     if (tensor.dtype() != DType::f32)
@@ -77,19 +50,46 @@ void Samples::each(std::string_view doing, const Progress& progress,
     }
 }
 
+SampleFolder look_into(const std::string& folder) {
+    SampleFolder found;
+    try {
+        for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+            const std::string name = entry.path().filename();
+            if (name.starts_with('.'))
+                continue;
+            if (entry.is_directory())
+                found.subfolders.push_back(entry.path());
+            else
+                found.has_tensors |= name.ends_with(".npy") || name.ends_with(".pb");
+        }
+    } catch (const std::filesystem::filesystem_error& error) {
+        fail("cannot read the folder of samples ", quote(folder), ": ", error.code().message());
+    }
+    std::ranges::sort(found.subfolders);
+    return found;
+}
+
 Samples read_samples(const ir::Graph& graph, const std::string& folder) {
     auto ports = std::make_shared<ir::Graph>();
     for (const ir::ValueId input : graph.inputs())
         (*ports)[ports->add_input(graph[input].name, graph[input].facts)].fallback = graph[input].fallback;
-    const std::vector<std::string> folders = sample_folders(folder);
-    Samples samples{folders, [folders, ports](std::size_t i) { return io::load_feeds(*ports, folders[i]); }};
-    samples.each("", {}, [&](const io::Feeds& feeds) { // a bad sample is found before any work is done
+    SampleFolder found = look_into(folder);
+    std::vector<std::string> folders = std::move(found.subfolders);
+    if (found.has_tensors)
+        folders.insert(folders.begin(), folder);
+    if (folders.empty())
+        fail("the folder ", quote(folder),
+             " has no samples: give NAME.npy or input_<i>.pb for each input, or a subfolder of those for each sample");
+    return {folders, [folders, ports](std::size_t i) { return io::load_feeds(*ports, folders[i]); }};
+}
+
+void require_usable(const ir::Graph& graph, const Samples& samples) {
+    samples.each("", {}, [&](const io::Feeds& feeds) {
         io::bind_feeds(graph, feeds);
         for (const auto& [name, tensor] : feeds)
             if (has_no_range(tensor))
                 fail("the input ", quote(name), " holds values that are not finite");
     });
-    return samples;
 }
 
 } // namespace reweave::converting

@@ -1,4 +1,4 @@
-// Sample inputs in a folder. Each is read when it is needed, so that their number costs no memory.
+// Sample inputs. Each one in a folder is read when it is needed, so that their number costs no memory.
 #pragma once
 
 #include "io/tensor_io.hpp"
@@ -22,8 +22,16 @@ struct Samples {
               const std::function<void(const io::Feeds&)>& visit) const;
 };
 
-/// `folder` if it holds tensors, and each of its subfolders, by name. Throws `Error` if there is no sample, or if one
-/// does not suit the inputs of `graph`.
+struct SampleFolder {
+    bool has_tensors = false;
+    /// Their paths, sorted.
+    std::vector<std::string> subfolders;
+};
+
+SampleFolder look_into(const std::string& folder);
+/// `folder` if it holds tensors, and each of its subfolders. Throws `Error` if there is no sample.
 Samples read_samples(const ir::Graph& graph, const std::string& folder);
+/// Throws `Error` if one does not suit the inputs of `graph`, or has no range. So a bad one is found before any work.
+void require_usable(const ir::Graph& graph, const Samples& samples);
 
 } // namespace reweave::converting

@@ -1,7 +1,6 @@
 #include "tools/driver/assumptions.hpp"
 
 #include "support/text.hpp"
-#include "tools/compare/comparison.hpp"
 #include "tools/compare/structure.hpp"
 
 namespace reweave::driver {
@@ -61,11 +60,6 @@ Assumptions assumptions(const ir::Model& loaded, const shapes::Request& request,
         found["--distinct-dims"] = cat("The result takes sizes of one name as equal (",
                                        some_of({shared.begin(), shared.end()}), "); --distinct-dims does not.");
     return found;
-}
-
-io::Feeds check_feeds(ir::Model original, const shapes::HiddenNames& hidden, const std::string& folder) {
-    shapes::restore_names(original.graph, hidden);
-    return comparing::shared_feeds(original, original, folder);
 }
 
 } // namespace reweave::driver

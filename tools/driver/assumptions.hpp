@@ -1,8 +1,9 @@
-// What a result rests on that a flag would turn off, and the inputs for checking it.
+// What a result rests on that a flag would turn off.
 #pragma once
 
-#include "io/tensor_io.hpp"
 #include "tools/shapes/request.hpp"
+
+#include <functional>
 
 namespace reweave::driver {
 
@@ -16,8 +17,5 @@ bool may_assume(const ir::Graph& loaded, const shapes::Request& request);
 /// some takes longer. `result` is what `request` and `work` made of `loaded`; if null, it is made here.
 Assumptions assumptions(const ir::Model& loaded, const shapes::Request& request, const Work& work,
                         const ir::Graph* result = nullptr);
-
-/// The inputs in `folder`, or seeded ones. In those, sizes with a hidden name are equal, as the model may need.
-io::Feeds check_feeds(ir::Model original, const shapes::HiddenNames& hidden, const std::string& folder);
 
 } // namespace reweave::driver

@@ -5,17 +5,24 @@
 #include "tools/compare/summary.hpp"
 #include "tools/convert/convert.hpp"
 #include "tools/driver/assumptions.hpp"
+#include "tools/driver/samples.hpp"
 
 namespace reweave::driver {
 
-/// The flags of the same names. `conversion.min_cosine` is taken from the gates.
+/// The flags of the same names. In `conversion`, the least cosine and the way to take ranges are set from these.
 struct ConvertRequest {
     converting::Conversion conversion;
     shapes::Request shapes;
-    std::string calibrate, inputs;
+    tools::Samples calibrate, inputs;
+    /// Empty, or one of `range_methods()`.
+    std::string ranges;
+    std::optional<double> percentile;
     bool check = false;
     comparing::Gates gates;
 };
+
+/// In the order of `Quantisation::Ranges`.
+const std::vector<std::string>& range_methods();
 
 struct ConvertResult {
     converting::Converted converted;

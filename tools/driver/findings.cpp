@@ -7,9 +7,9 @@
 namespace reweave::driver {
 namespace {
 
-template <class Read> void add_findings(Findings& findings, const std::string& path, Read read) {
+void add_findings(Findings& findings, const RuleSource& given) {
     try {
-        const compiler::Analysis analysis(read(), path);
+        const compiler::Analysis analysis(given.text ? *given.text : compiler::read_rule_file(given.path), given.path);
         for (const compiler::Diagnostic& one : analysis.diagnostics.sorted()) {
             const compiler::Source& source = *one.span.source;
             Finding found{source.path(), source.line_of(one.span.begin), one.column(), one.is_error, one.message,
@@ -20,7 +20,7 @@ template <class Read> void add_findings(Findings& findings, const std::string& p
     } catch (const InternalError&) {
         throw;
     } catch (const Error& error) {
-        findings.diagnostics.push_back({.file = path, .message = error.what()});
+        findings.diagnostics.push_back({.file = given.path, .message = error.what()});
     }
 }
 
@@ -30,16 +30,10 @@ bool Findings::ok() const {
     return std::ranges::none_of(diagnostics, &Finding::is_error);
 }
 
-Findings check_files(std::span<const std::string> paths) {
+Findings check_rules(std::span<const RuleSource> sources) {
     Findings findings;
-    for (const std::string& path : paths)
-        add_findings(findings, path, [&] { return compiler::read_rule_file(path); });
-    return findings;
-}
-
-Findings check_text(std::string_view text, const std::string& path) {
-    Findings findings;
-    add_findings(findings, path, [&] { return text; });
+    for (const RuleSource& source : sources)
+        add_findings(findings, source);
     return findings;
 }
 

@@ -1,9 +1,9 @@
 // What `check` finds in rule files, as data.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace reweave::driver {
@@ -25,9 +25,13 @@ struct Findings {
     [[nodiscard]] bool ok() const;
 };
 
+struct RuleSource {
+    std::string path;
+    /// If set, it stands for the file.
+    std::optional<std::string> text = {};
+};
+
 /// A fault in a file that several import is listed once.
-Findings check_files(std::span<const std::string> paths);
-/// As if `text` were the file `path`.
-Findings check_text(std::string_view text, const std::string& path);
+Findings check_rules(std::span<const RuleSource> sources);
 
 } // namespace reweave::driver

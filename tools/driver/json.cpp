@@ -1,11 +1,16 @@
 #include "tools/driver/json.hpp"
-#include "tools/compare/layers.hpp"
-#include "tools/driver/conversion.hpp"
 
+#include "support/text.hpp"
+#include "tools/driver/comparison.hpp"
+#include "tools/driver/conversion.hpp"
+#include "tools/driver/edits.hpp"
 #include "tools/driver/findings.hpp"
+#include "tools/driver/inspection.hpp"
 #include "tools/driver/matches.hpp"
 #include "tools/driver/optimization.hpp"
+#include "tools/driver/planning.hpp"
 #include "tools/driver/tests.hpp"
+#include "tools/driver/verification.hpp"
 
 #include <cmath>
 
@@ -24,6 +29,63 @@ Json difference_json(const comparing::Difference& difference) {
     if (!difference.resized.empty())
         json["resized"] = difference.resized;
     return json;
+}
+
+Json comparison_json(const comparing::Comparison& comparison) {
+    Json outputs = Json::array();
+    for (const comparing::Difference& output : comparison.outputs)
+        outputs.push_back(difference_json(output));
+    Json json{{"agrees", comparison.agrees()},
+              {"outputs", std::move(outputs)},
+              {"first_difference", comparison.first ? difference_json(*comparison.first) : Json()}};
+    if (!comparison.sample.empty())
+        json["sample"] = comparison.sample;
+    return json;
+}
+
+Json layers_json(const std::vector<comparing::LayerError>& layers) {
+    Json json = Json::array();
+    for (const comparing::LayerError& layer : layers)
+        json.push_back({{"name", layer.name},
+                        {"op", layer.op},
+                        {"own_error", std::isfinite(layer.own_error) ? Json(layer.own_error) : Json()}});
+    return json;
+}
+
+Json ends_json(const std::vector<Interface::End>& ends, bool are_inputs) {
+    Json json = Json::array();
+    for (const auto& [name, facts, has_default] : ends) {
+        const bool is_tensor = facts.kind == ir::Facts::Kind::tensor;
+        Json shape = is_tensor && facts.shape.has_rank() ? Json::array() : Json();
+        for (std::size_t axis = 0; is_tensor && axis < facts.shape.rank(); ++axis) {
+            const ir::Dim& dim = facts.shape[axis];
+            shape.push_back(dim.is_known() ? Json(dim.value()) : dim_text(dim) == "?" ? Json() : Json(dim_text(dim)));
+        }
+        json.push_back({{"name", name},
+                        {"type", is_tensor ? to_string(facts.dtype) : to_string(facts)},
+                        {"shape", std::move(shape)}});
+        if (are_inputs)
+            json.back()["has_default"] = has_default;
+    }
+    return json;
+}
+
+Json verdict_json(const RuleVerdict& rule) {
+    const verify::Verdict& verdict = rule.verdict;
+    Json entry{{"name", rule.name},
+               {"location", rule.location},
+               {"level", cat(rule.level)},
+               {"verdict", cat(verdict.kind)},
+               {"instances", verdict.instances}};
+    if (!verdict.passed())
+        entry["reason"] = verdict.reason;
+    if (!verdict.counterexample.empty())
+        entry["counterexample"] = verdict.counterexample;
+    if (verdict.passed() && !verdict.remark.empty())
+        entry["remark"] = verdict.remark;
+    if (verdict.worst_error)
+        entry["worst_error"] = *verdict.worst_error;
+    return entry;
 }
 
 Json term_json(const ir::Graph& graph, const Term& term) {
@@ -61,13 +123,80 @@ std::string json_text(const Json& json) {
     return json.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 
-Json to_json(const comparing::Comparison& comparison) {
-    Json outputs = Json::array();
-    for (const comparing::Difference& output : comparison.outputs)
-        outputs.push_back(difference_json(output));
-    return {{"agrees", comparison.agrees()},
-            {"outputs", std::move(outputs)},
-            {"first_difference", comparison.first ? difference_json(*comparison.first) : Json()}};
+Json to_json(const converting::Audit& audit) {
+    Json nodes = Json::array();
+    for (const converting::AuditedNode& node : audit.nodes) {
+        Json misses = Json::array();
+        for (const converting::Miss& miss : node.misses)
+            misses.push_back({{"reason", miss.reason}, {"fix", miss.fix.empty() ? Json() : Json(miss.fix)}});
+        nodes.push_back({{"name", node.name},
+                         {"op", node.op},
+                         {"type", cat(node.dtype)},
+                         {"flops", node.flops},
+                         {"ready", node.misses.empty()},
+                         {"misses", std::move(misses)}});
+    }
+    return {{"ready_share", audit.share(audit.ready_flops)},
+            {"ready_flops", audit.ready_flops},
+            {"flops", audit.flops},
+            {"nodes", std::move(nodes)},
+            {"advice", audit.advice}};
+}
+
+Json to_json(const CompareResult& done) {
+    Json json = comparison_json(done.comparison);
+    if (done.layers)
+        json["layers"] = layers_json(*done.layers);
+    return json;
+}
+
+Json to_json(const EditResult& done) {
+    return {{"inputs", ends_json(done.interface.inputs, true)},
+            {"outputs", ends_json(done.interface.outputs, false)},
+            {"notes", done.notes},
+            {"warnings", done.warnings}};
+}
+
+Json to_json(const Info& info) {
+    Json opsets = Json::object();
+    for (const ir::Opset& opset : info.opsets)
+        opsets[opset.domain] = opset.version;
+    Json operators = Json::object();
+    for (const comparing::Tally& tally : info.summary.operators)
+        operators[tally.op] = tally.nodes;
+    return {{"ir_version", info.ir_version},
+            {"opsets", std::move(opsets)},
+            {"inputs", ends_json(info.interface.inputs, true)},
+            {"outputs", ends_json(info.interface.outputs, false)},
+            {"nodes", info.summary.nodes},
+            {"operators", std::move(operators)},
+            {"functions", info.functions},
+            {"parameters", info.summary.parameters},
+            {"parameter_bytes", info.summary.parameter_bytes},
+            {"external_data", info.external_data},
+            {"flops", info.summary.flops},
+            {"assumed", info.assumed},
+            {"static_shapes", info.summary.is_static}};
+}
+
+Json to_json(const PlanResult& plan) {
+    const auto whole = [](double amount) { return static_cast<std::int64_t>(std::min(amount, 9e18)); };
+    Json kernels = Json::array();
+    for (const fusion::PlannedKernel& kernel : plan.kernels)
+        kernels.push_back({{"nodes", kernel.operators},
+                           {"flops", whole(kernel.flops)},
+                           {"bytes", whole(kernel.bytes)},
+                           {"cycles", whole(kernel.cycles)},
+                           {"method", kernel.method},
+                           {"reason", kernel.reason}});
+    return {{"kernels", std::move(kernels)}, {"deferred", plan.deferred}};
+}
+
+Json to_json(const Verification& verification) {
+    Json rules = Json::array();
+    for (const RuleVerdict& rule : verification.rules)
+        rules.push_back(verdict_json(rule));
+    return {{"ok", verification.ok()}, {"rules", std::move(rules)}};
 }
 
 Json to_json(const Findings& findings) {
@@ -80,15 +209,6 @@ Json to_json(const Findings& findings) {
                                {"message", finding.message},
                                {"hint", finding.hint}});
     return {{"ok", findings.ok()}, {"diagnostics", std::move(diagnostics)}};
-}
-
-Json to_json(const std::vector<comparing::LayerError>& layers) {
-    Json json = Json::array();
-    for (const comparing::LayerError& layer : layers)
-        json.push_back({{"name", layer.name},
-                        {"op", layer.op},
-                        {"own_error", std::isfinite(layer.own_error) ? Json(layer.own_error) : Json()}});
-    return json;
 }
 
 Json to_json(const ConvertResult& done) {
@@ -104,7 +224,7 @@ Json to_json(const ConvertResult& done) {
               {"notes", converted.notes},
               {"assumptions", done.assumptions}};
     if (done.comparison)
-        json["check"] = to_json(*done.comparison);
+        json["check"] = comparison_json(*done.comparison);
     return json;
 }
 
@@ -135,7 +255,7 @@ Json to_json(const Optimization& done) {
               {"assumptions", done.assumptions},
               {"warnings", done.warnings}};
     if (done.comparison)
-        json["check"] = to_json(*done.comparison);
+        json["check"] = comparison_json(*done.comparison);
     return json;
 }
 

@@ -3,18 +3,22 @@
 
 #include <nlohmann/json.hpp>
 
-namespace reweave::comparing {
-struct Comparison;
-struct LayerError;
-} // namespace reweave::comparing
+namespace reweave::converting {
+struct Audit;
+}
 
 namespace reweave::driver {
 
+struct CompareResult;
 struct ConvertResult;
+struct EditResult;
 struct Findings;
+struct Info;
 struct Matches;
 struct Optimization;
+struct PlanResult;
 struct Tests;
+struct Verification;
 
 /// Keys keep their order.
 using Json = nlohmann::ordered_json;
@@ -22,13 +26,17 @@ using Json = nlohmann::ordered_json;
 /// Indented. Bytes that are not UTF-8, which a model's names may hold, become U+FFFD.
 std::string json_text(const Json& json);
 
-Json to_json(const comparing::Comparison& comparison);
-Json to_json(const std::vector<comparing::LayerError>& layers);
+Json to_json(const converting::Audit& audit);
+Json to_json(const CompareResult& done);
 Json to_json(const ConvertResult& done);
+Json to_json(const EditResult& done);
 Json to_json(const Findings& findings);
+Json to_json(const Info& info);
 /// Values appear by their names in the model.
 Json to_json(const Matches& matches);
 Json to_json(const Optimization& done);
+Json to_json(const PlanResult& plan);
 Json to_json(const Tests& tests);
+Json to_json(const Verification& verification);
 
 } // namespace reweave::driver

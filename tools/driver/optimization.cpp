@@ -1,10 +1,12 @@
 #include "tools/driver/optimization.hpp"
 
+#include "io/io.hpp"
 #include "io/opset.hpp"
 #include "optimize/ceil_mode.hpp"
 #include "optimize/opset.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/shipped.hpp"
+#include "support/file.hpp"
 #include "support/text.hpp"
 #include "tools/driver/rules.hpp"
 
@@ -75,9 +77,17 @@ const std::vector<std::string>& targets() {
     return names;
 }
 
-Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request) {
+std::string usage_fault(const OptimizeRequest& request) {
     if (!request.target.empty() && std::ranges::count(targets(), request.target) == 0)
-        fail("there is no target ", quote(request.target), "; the targets are ", join(targets()));
+        return cat("there is no target ", quote(request.target), "; the targets are ", join(targets()));
+    if (request.inputs && !request.check && !request.gates.limits_error())
+        return "--inputs goes with --check, or with a tolerance";
+    return request.opset < 0 ? "--opset must be 1 or more" : usage_fault(request.gates);
+}
+
+Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled> own, const OptimizeRequest& request) {
+    if (const std::string fault = usage_fault(request); !fault.empty())
+        fail(fault);
     declare_externs(model, own, request.options);
     // Copying a large graph is a good part of a short run, so it is done only for `assumptions` to work on.
     const std::optional<ir::Model> loaded =
@@ -87,6 +97,8 @@ Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled
     require_known_operators(gates, model);
     const std::optional<ir::Model> original =
         request.check || gates.limits_error() ? std::optional(model) : std::nullopt;
+    const converting::Samples samples =
+        original ? check_samples(*original, hidden, request.inputs) : converting::Samples();
     Optimization done;
     done.before = comparing::summarize(model.graph);
     done.warnings =
@@ -99,8 +111,7 @@ Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled
     require_fired(request.expect, done.report, done.unused);
     require_none_forbidden(gates, model);
     if (original) {
-        done.comparison = comparing::compare_models(*original, model, check_feeds(*original, hidden, request.inputs),
-                                                    gates.tolerance());
+        done.comparison = compare_on_each(*original, model, samples, gates.tolerance(), request.options.progress);
         require_close(gates, *done.comparison);
     }
     // Lossy rules change results on purpose, so their error is shown but does not fail the check.
@@ -117,6 +128,17 @@ Optimization optimize_model(ir::Model& model, std::span<const matching::Compiled
     }
     shapes::restore_names(model.graph, hidden);
     return done;
+}
+
+std::size_t save_with_page(const ir::Model& model, const std::optional<std::string>& path, const view::Trace& trace,
+                           const std::string& page_path) {
+    std::optional<AtomicFile> page;
+    if (!page_path.empty())
+        page.emplace(page_path).write(trace.page());
+    const std::size_t written = path ? io::save(model, *path) : 0;
+    if (page)
+        page->commit();
+    return written;
 }
 
 } // namespace reweave::driver

@@ -72,6 +72,8 @@ void require_picture_path(const std::string& path) {
 
 std::string write_picture(ir::Model model, ViewRequest request, const std::string& path) {
     require_picture_path(path);
+    if (request.depth < 0)
+        fail("--depth must be 0 or more");
     declare_externs(model, request.rules, request.options);
     if (request.against)
         declare_externs(*request.against, request.rules, request.options);

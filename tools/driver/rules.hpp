@@ -8,6 +8,9 @@
 
 namespace reweave::driver {
 
+/// What messages call rules that are given as text.
+constexpr const char* text_path = "<rules>";
+
 compiler::Rules load_rules(const std::string& path, const compiler::Options& options = {});
 /// As if `bytes` were the file `path`.
 compiler::Rules read_rules(std::string_view bytes, const std::string& path, const compiler::Options& options = {});

@@ -229,11 +229,20 @@ bool Tests::ok() const {
     return std::ranges::all_of(tests, &TestResult::passed);
 }
 
-Tests run_tests(const matching::Compiled& rules, Options options) {
+Tests run_tests(std::span<const matching::Compiled> sets, const std::map<std::string, std::string>& parameters) {
+    std::vector<const matching::Compiled*> pointers(sets.size());
+    std::ranges::transform(sets, pointers.begin(), [](const matching::Compiled& set) { return &set; });
+    rewriting::check_options(pointers, {.parameters = parameters});
     Tests all;
-    for (const core::Test& test : rules.program.tests) {
-        options.numerics = test.level;
-        all.tests.push_back(run_test(rules, test, options));
+    for (const matching::Compiled& rules : sets) {
+        Options options;
+        for (const core::Parameter& parameter : rules.program.parameters)
+            if (const auto value = parameters.find(parameter.name); value != parameters.end())
+                options.parameters.insert(*value);
+        for (const core::Test& test : rules.program.tests) {
+            options.numerics = test.level;
+            all.tests.push_back(run_test(rules, test, options));
+        }
     }
     return all;
 }

@@ -20,7 +20,7 @@ struct Tests {
     [[nodiscard]] bool ok() const;
 };
 
-/// Of `options`, the level is each test's own. A test whose graphs cannot be built fails.
-Tests run_tests(const matching::Compiled& rules, Options options = {});
+/// Each set's tests apply its rules alone. A test whose graphs cannot be built fails.
+Tests run_tests(std::span<const matching::Compiled> sets, const std::map<std::string, std::string>& parameters);
 
 } // namespace reweave::driver

@@ -58,14 +58,17 @@ Unused find_unused(ir::Model start, std::span<const matching::Compiled> own, con
     Unused reasons;
     for (const matching::Compiled& rules : own) {
         const auto name_of = [&](rewriting::Target target) { return rules.program.rules[*target.rule].name; };
+        const bool is_generated = !rules.code.definitions.empty(); // it keeps neither patterns nor locations
         std::vector<rewriting::Target> idle;
         for (std::size_t i = 0; i < rules.program.rules.size(); ++i) {
             const core::Rule& rule = rules.program.rules[i];
-            if (rule.law || (!rule.own && rule.location.starts_with("std.")) || report.fired.contains(rule.name) ||
-                !rewriting::is_selected(rule, options))
+            const bool is_import = !rule.own && (is_generated || rule.location.starts_with("std."));
+            if (rule.law || is_import || report.fired.contains(rule.name) || !rewriting::is_selected(rule, options))
                 continue;
             if (const auto held = report.blocked.find(rule.name); held != report.blocked.end())
                 reasons[rule.name] = "held back: " + held->second;
+            else if (is_generated)
+                reasons[rule.name] = "generated code cannot tell why; 'reweave optimize' on its rule file does";
             else
                 idle.push_back({rule.definition, i});
         }

@@ -143,18 +143,15 @@ void cut(ir::Model& model, const Cut& request) {
     ops::infer(graph);
 }
 
-void rename(Graph& graph, const Names& assignments) {
+void rename(Graph& graph, std::span<const Assignment> assignments) {
     if (assignments.empty())
         return;
     const Index values = values_by_name(graph);
     std::map<std::string, std::string> renamed;
     std::set<std::string> targets;
-    for (const std::string& text : assignments) {
-        // A name may hold "=" itself: the first split that names a value wins.
-        std::size_t equals = text.find('=');
-        while (!values.contains(text.substr(0, equals)) && text.find('=', equals + 1) != std::string::npos)
-            equals = text.find('=', equals + 1);
-        const std::string from = text.substr(0, equals), to = text.substr(equals + 1);
+    for (const Assignment& assignment : assignments) {
+        const auto [from, to] =
+            assignment.sides([&](const std::string& old, const std::string&) { return values.contains(old); });
         require_value(graph, values, from);
         if (to.empty())
             fail("the new name of ", quote(from), " is empty");

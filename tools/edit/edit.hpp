@@ -18,8 +18,31 @@ struct Cut {
 /// Throws `Error` if the outputs need an input that is not listed.
 void cut(ir::Model& model, const Cut& request);
 
-/// Applies each "OLD=NEW" at once, so two values may swap names.
-void rename(ir::Graph& graph, const Names& assignments);
+/// Two names: as such, or as the text "A=B", in which a name may hold "=" itself.
+class Assignment {
+  public:
+    explicit Assignment(std::string text) : text_(std::move(text)), first_(text_.find('=')), last_(text_.rfind('=')) {}
+    Assignment(const std::string& left, const std::string& right)
+        : text_(left + '=' + right), first_(left.size()), last_(left.size()) {}
+
+    [[nodiscard]] const std::string& text() const { return text_; }
+    [[nodiscard]] bool is_whole() const { return first_ != std::string::npos; }
+    /// The first reading that `fits`, or else the last. It must be whole.
+    template <class Fits> [[nodiscard]] std::pair<std::string, std::string> sides(Fits fits) const {
+        std::size_t equals = first_;
+        while (equals != last_ && !fits(text_.substr(0, equals), text_.substr(equals + 1)))
+            equals = text_.find('=', equals + 1);
+        return {text_.substr(0, equals), text_.substr(equals + 1)};
+    }
+
+  private:
+    std::string text_;
+    /// The first and the last "=" that may part the two.
+    std::size_t first_, last_;
+};
+
+/// Applies each OLD=NEW at once, so two values may swap names.
+void rename(ir::Graph& graph, std::span<const Assignment> assignments);
 
 /// An output of one model that feeds an input of the next.
 struct Link {

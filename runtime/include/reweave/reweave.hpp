@@ -1,8 +1,9 @@
-// All of the public API. Calling what compiler.hpp declares needs Reweave::compiler, and what
-// session.hpp declares needs Reweave::jit; the rest is Reweave::runtime.
+// All of the public API. Calling what compiler.hpp declares needs Reweave::compiler, session.hpp Reweave::jit, and
+// tools.hpp Reweave::tools; the rest is Reweave::runtime.
 #pragma once
 
 #include <reweave/compiler.hpp>
 #include <reweave/model.hpp>
 #include <reweave/rules.hpp>
 #include <reweave/session.hpp>
+#include <reweave/tools.hpp>

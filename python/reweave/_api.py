@@ -1,0 +1,72 @@
+"""All that the package exports."""
+
+from ._inspecting import audit, compare, info, plan, view
+from ._making import convert, edit, optimize
+from ._native import CompileError, Error, InternalError, Unsupported
+from ._provider import add_provider, provider_path
+from ._results import (
+    Audit,
+    AuditedNode,
+    Comparison,
+    Diagnostic,
+    Difference,
+    Findings,
+    Info,
+    InputInfo,
+    LayerError,
+    Match,
+    Miss,
+    Plan,
+    PlannedKernel,
+    RuleTest,
+    RuleTests,
+    ValueInfo,
+    Verdict,
+    Verification,
+)
+from ._rules import check, match, test, verify, why
+from ._session import Kernel, Port, Session, Statistics
+
+__all__ = [
+    "Audit",
+    "AuditedNode",
+    "Comparison",
+    "CompileError",
+    "Diagnostic",
+    "Difference",
+    "Error",
+    "Findings",
+    "Info",
+    "InputInfo",
+    "InternalError",
+    "Kernel",
+    "LayerError",
+    "Match",
+    "Miss",
+    "Plan",
+    "PlannedKernel",
+    "Port",
+    "RuleTest",
+    "RuleTests",
+    "Session",
+    "Statistics",
+    "Unsupported",
+    "ValueInfo",
+    "Verdict",
+    "Verification",
+    "add_provider",
+    "audit",
+    "check",
+    "compare",
+    "convert",
+    "edit",
+    "info",
+    "match",
+    "optimize",
+    "plan",
+    "provider_path",
+    "test",
+    "verify",
+    "view",
+    "why",
+]
