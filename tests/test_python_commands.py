@@ -151,6 +151,9 @@ def test_failed_verdicts_are_results():
     assert_same(verified, printed("verify", "my.rules", only="twice,swap", instances=20, seed=3))
     assert not verified and [rule.verdict for rule in verified.rules] == ["proved", "refuted"]
 
+    harness.reweave("compile", "my.rules")
+    assert reweave.verify("my.rwa", only="twice,swap", instances=20, seed=3) == verified
+
     tested = reweave.test("my.rules")
     assert_same(tested, printed("test", "my.rules"))
     assert not tested and [test.passed for test in tested.tests] == [True, False]

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 namespace reweave::driver {
 namespace {
@@ -24,8 +25,11 @@ Samples in_memory(std::vector<io::Feeds> held) {
 void require_suitable(const ir::Graph& a, const ir::Graph& b, io::Feeds feeds) {
     comparing::own_feeds(b, feeds);
     // What only the second model takes is no concern of the first.
+    std::set<std::string_view> own;
+    for (const ir::ValueId input : a.inputs())
+        own.insert(a[input].name);
     for (const ir::ValueId input : b.inputs())
-        if (std::ranges::none_of(a.inputs(), [&](ir::ValueId own) { return a[own].name == b[input].name; }))
+        if (!own.contains(b[input].name))
             feeds.erase(b[input].name);
     io::bind_feeds(a, feeds);
 }
