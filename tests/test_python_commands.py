@@ -36,7 +36,8 @@ def files(tmp_path, monkeypatch):
         np.save(f"samples/{number}/x.npy", sample["x"])
     Path("my.rules").write_text(
         "param on: bool = false;\nrule drop [lossy]: Tanh(x) where on => x;\nrule twice: Neg(Neg(x)) => x;\n"
-        "rule swap [once]: a - b => b - a;\ntest good: Neg(Neg(x: f32[2])) + x => x + x;\ntest bad: Relu(x: f32[2]) => Abs(x);\n"
+        "rule swap [once]: a - b => b - a;\ntest good: Neg(Neg(x: f32[2])) + x => x + x;\n"
+        "test bad: Relu(x: f32[2]) => Abs(x);\n"
     )
 
 

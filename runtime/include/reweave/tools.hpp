@@ -19,7 +19,7 @@ struct Samples {
     Samples() = default;
     Samples(std::string folder) : folder(std::move(folder)) {}
     Samples(const char* folder) : folder(folder) {}
-    Samples(Feeds one) : held(std::vector<Feeds>(1, std::move(one))) {}
+    Samples(const Feeds& one) : held(std::vector<Feeds>(1, one)) {}
     Samples(std::vector<Feeds> several) : held(std::move(several)) {}
 
     explicit operator bool() const { return held || !folder.empty(); }
