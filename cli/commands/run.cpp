@@ -254,7 +254,7 @@ void define_run(Command& command) {
                    {"none", "classic", "full"});
     define_extern_ops(command, arguments.rules);
     command.numerics(arguments.numerics);
-    command.flag("--profile", arguments.profile, "Show each kernel's time and its share of the measured peak");
+    command.flag("--profile", arguments.profile, "Show each kernel's time and its share of the machine's peak");
     command.flag("--json", arguments.json, "Print JSON");
 }
 

@@ -54,6 +54,8 @@ bool is_finite(const Tensor& weights) {
             found |= (word & exponent) == exponent ? 1 : 0;
         return found == 0;
     };
+    if (is_integer(weights.dtype()))
+        return true;
     return weights.dtype() == DType::f32
                ? has_none(weights.data<std::uint32_t>(), 0x7F800000)
                : has_none(weights.data<std::uint16_t>(), weights.dtype() == DType::f16 ? 0x7C00 : 0x7F80);

@@ -190,6 +190,14 @@ std::vector<Datum> evaluate(ir::Op op, const ir::Attributes& attributes, std::sp
         return {inputs[0]};
     if (const Definition* definition = find_definition(op); definition && definition->evaluate_data)
         return {definition->evaluate_data(attributes, inputs)};
+    if (schema::find(op) == nullptr) {
+        ir::Graph graph;
+        std::vector<ir::ValueId> operands;
+        for (const Datum& input : inputs)
+            operands.push_back(input.tensor ? graph.add_constant(input.tensor) : ir::ValueId());
+        if (const ir::NodeId id = graph.add_node(op, operands, outputs, attributes); meaning_of(graph[id]) != nullptr)
+            return evaluate_extern(graph, id, inputs, context);
+    }
     return data_of(evaluate(op, attributes, tensors_of(inputs), outputs, context));
 }
 

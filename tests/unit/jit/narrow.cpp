@@ -306,7 +306,7 @@ TEST_CASE("a quantised LSTM keeps its weights narrow") {
         INFO("seed " << seed);
         Net net(seed);
         net.model.set_opset("com.microsoft", 1);
-        const Int directions = net.pick(1, 2), depth = net.pick(1, 40), hidden = net.pick(17, 70);
+        const Int directions = net.pick(1, 2), depth = net.pick(1, 140), hidden = net.pick(17, 70);
         const bool fits_bytes = seed % 3 != 0;
         const DType type = fits_bytes ? DType::i8 : byte_type(net);
         const Dims each = net.pick(0, 1) == 0 ? Dims{directions} : Dims{directions, 4 * hidden};
@@ -314,7 +314,8 @@ TEST_CASE("a quantised LSTM keeps its weights narrow") {
         const auto zeros = [&] {
             return constant(net, fits_bytes ? Tensor::zeros(type, each) : codes(net, type, each, Spread::extreme));
         };
-        const ValueId x = net.open_input({maybe_open(seed, 0, 5), net.pick(1, 7), depth}), none;
+        const ValueId given = net.open_input({maybe_open(seed, 0, 5), net.pick(1, 7), depth}), none;
+        const ValueId x = seed % 4 < 2 ? given : net.op("Relu", {given});
         net.output(ops::emit(
             net.model.graph, ir::Op("DynamicQuantizeLSTM", "com.microsoft"),
             {x, weights(depth), weights(hidden), net.weights({directions, 8 * hidden}), none, none, none, none,
@@ -325,5 +326,37 @@ TEST_CASE("a quantised LSTM keeps its weights narrow") {
         const auto walks = [](const Profile::Kernel& kernel) { return kernel.method.starts_with("recurrent"); };
         CHECK(std::ranges::find_if(profile.kernels, walks)->flops >=
               static_cast<double>(8 * hidden * (hidden + depth)));
+    }
+}
+
+TEST_CASE("a quantised LSTM that has no kernel runs as its meaning") {
+    Net net;
+    net.model.set_opset("com.microsoft", 1);
+    const ValueId none, scale = scales(net, {1}, -8), zero = constant(net, Tensor::zeros(DType::i8, {1}));
+    const ValueId weights = constant(net, codes(net, DType::i8, {1, 4, 16}));
+    net.output(ops::emit(
+        net.model.graph, ir::Op("DynamicQuantizeLSTM", "com.microsoft"),
+        {net.input(net.noise({3, 2, 4})), weights, weights, none, none, none, none, none, scale, zero, scale, zero},
+        {{"hidden_size", Int{4}}, {"activations", std::vector<std::string>{"Sigmoid", "Softsign", "Tanh"}}}));
+    require_close(Engine(net.model, {fusion::host_machine(1)}).run(net.feeds),
+                  ops::evaluate(net.model.graph, net.feeds));
+}
+
+TEST_CASE("a requantisation keeps what its step cannot be folded into") {
+    struct Case {
+        double factor, step;
+        Dims zeros;
+    };
+    for (const Case& each : {Case{0x1p-8, 0x1p-1, {}}, Case{0x1p-8, 0x1p-1, {12}}, Case{1e30, 1e-12, {}}}) {
+        Net net;
+        const ValueId sums = net.op(
+            "MatMulInteger", {byte_input(net, {12, 8}, DType::u8), constant(net, codes(net, DType::i8, {8, 12}))});
+        const auto number = [&](double value) { return constant(net, Tensor::scalar(DType::f32, value)); };
+        const ValueId scaled = net.op("Mul", {cast(net, sums, DType::f32), number(each.factor)});
+        net.output(net.op("QuantizeLinear",
+                          {net.op("Add", {scaled, number(-each.factor * 0x1p13)}), number(each.step),
+                           constant(net, codes(net, DType::u8, each.zeros))},
+                          {{"axis", Int{0}}}));
+        compare(net, 0, {{}}, 0);
     }
 }
