@@ -1,7 +1,7 @@
 """Reads tests/rules/*.cases, in which each case is
 
-    fires RULE [at OPSET] [fast]: graph -> operators that are left
-    spares RULE [at OPSET] [fast]: graph
+    fires RULE [at OPSET] [LEVEL]: graph -> operators that are left
+    spares RULE [at OPSET] [LEVEL]: graph
 
 The graph is written as graphs.py describes, and indented lines continue a case. A line `let NAME = ...` defines
 something for all the later cases of its file.
@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import ROOT
 
 DEFAULT_OPSET = 18
-CASE = re.compile(r"(fires|spares) (\w+)(?: at (\d+))?( fast)?:\s(.*?)(?:\s+-> (.*))?", re.DOTALL)
+CASE = re.compile(r"(fires|spares) (\w+)(?: at (\d+))?(?: (fast|lossy))?:\s(.*?)(?:\s+-> (.*))?", re.DOTALL)
 
 
 @dataclass
@@ -43,8 +43,8 @@ def read_cases(path):
             continue
         parts = CASE.fullmatch(text)
         assert parts, f"{path}:{line}: not a case"
-        kind, rule, opset, fast, source, leaves = parts.groups()
-        opset, numerics = int(opset or DEFAULT_OPSET), "fast" if fast else "rounding"
+        kind, rule, opset, level, source, leaves = parts.groups()
+        opset, numerics = int(opset or DEFAULT_OPSET), level or "rounding"
         yield Case(path, line, entry[0], kind == "fires", rule, opset, numerics, prelude, source, leaves)
 
 

@@ -1,5 +1,7 @@
 #include "codegen/attention.hpp"
 
+#include "codegen/scalars.hpp"
+
 #include <tuple>
 
 namespace reweave::codegen {
@@ -51,6 +53,13 @@ Value KeyHead::row_of(Operand operand, const Value& query) {
 
 Value KeyHead::horizon_of(const Value& query) {
     return b.add(b.div(query, group), e.size(*form.horizon));
+}
+
+Value KeyHead::capped(const Value& scores) {
+    if (form.softcap == 0)
+        return scores;
+    const Value ratio = b.mul(scores, IrWriter::real(1 / form.softcap));
+    return b.mul(apply(b, fusion::Scalar::tanh, DType::f32, {ratio}), IrWriter::real(form.softcap));
 }
 
 Value KeyHead::start_of(Operand operand) {

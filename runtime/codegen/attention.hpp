@@ -27,6 +27,8 @@ class KeyHead {
     Value row_of(Operand operand, const Value& query);
     /// The last key that a query may see.
     Value horizon_of(const Value& query);
+    /// Scores under the soft cap, if there is one.
+    Value capped(const Value& scores);
     /// `body` for each block of up to `length` keys. If `joins` holds, the block is first copied to the new cache.
     Values for_blocks(Int length, const Value& joins, const Values& initial,
                       const std::function<Values(const Block&, const Values&)>& body);

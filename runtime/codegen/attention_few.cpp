@@ -60,7 +60,7 @@ class SingleQueries {
                 sums[lane] = part == 0 ? b_.mul(factor, key) : b_.fma(factor, key, sums[lane]);
             }
         }
-        Value result = lane_sums(b_, sums);
+        Value result = h_.capped(lane_sums(b_, sums));
         const auto lanes_below = [&](const Value& limit) {
             const Value count = b_.max(b_.min(b_.sub(limit, first), IrWriter::integer(width_)), IrWriter::integer(0));
             return b_.less(IrWriter::ramp({DType::i32, width_}, 1), b_.convert("trunc", count, DType::i32));

@@ -169,7 +169,7 @@ class QueryPanels {
         b_.each(tiled, block.count, 1, [&](const Value& key) { tile(key, 1); });
     }
 
-    /// Adds the masks to the scores, and gives the greatest.
+    /// Caps the scores, adds the masks to them, and gives the greatest.
     Values mask_scores(const Block& block, const Values& before) {
         Values horizons;
         for (Int vector = 0; h_.form.horizon && vector < vectors; ++vector) {
@@ -186,7 +186,7 @@ class QueryPanels {
         return b_.loop(zero(), block.count, 1, Values(before.begin(), before.begin() + vectors),
                        [&](const Value& key, Values tops) {
                            for (Int vector = 0; vector < vectors; ++vector) {
-                               Value score = load(row(weights_, key), vector);
+                               Value score = h_.capped(load(row(weights_, key), vector));
                                if (h_.form.has_mask)
                                    score = b_.add(score, shared ? b_.read(b_.offset(shared, key), {DType::f32})
                                                                 : load(row(bias_, key), vector));
@@ -194,7 +194,7 @@ class QueryPanels {
                                    score = b_.add(
                                        score, b_.select(b_.less(horizons[vector], b_.convert("trunc", key, DType::i32)),
                                                         IrWriter::real(excluded), IrWriter::real(0)));
-                               if (h_.form.has_mask || h_.form.horizon)
+                               if (h_.form.has_mask || h_.form.horizon || h_.form.softcap != 0)
                                    b_.store(score, b_.offset(row(weights_, key), vector * width_));
                                tops[vector] = apply(b_, Scalar::at_least, DType::f32, {tops[vector], score});
                            }

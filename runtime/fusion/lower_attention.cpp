@@ -72,6 +72,7 @@ bool attention(Lowering& in) {
     Primitive anchor{.kind = Kind::attention, .shape = {shape[0], shape[2], shape[1], outputs}};
     Attention& form = anchor.attention;
     form.scale = in.attributes.get_float("scale", static_cast<float>(1 / std::sqrt(shape[3].value())));
+    form.softcap = in.attributes.get_float("softcap", 0);
     form.has_mask = in.has(mask_input) || in.has(lengths_input);
     form.has_cache = past[0] != no_tensor;
     if (in.attributes.get_int("is_causal", 0) != 0)
@@ -126,7 +127,7 @@ bool is_plain_attention(const ir::Graph& graph, const ir::Node& node) {
     }
     const bool gives_scores = node.outputs.size() > 3 && graph[node.outputs[3]].is_used();
     return heads[0] % heads[1] == 0 && !node.input(past_input) == !node.input(past_input + 1) && !gives_scores &&
-           node.attributes.get_float("softcap", 0) == 0 && node.attributes.get_float("scale", 1) >= 0;
+           node.attributes.get_float("softcap", 0) >= 0 && node.attributes.get_float("scale", 1) >= 0;
 }
 
 void add_attention(Lowerers& table) {

@@ -188,7 +188,8 @@ PlannedGraph plan_graph(ir::Model model, std::span<const ir::Facts> inputs, cons
     sizing.run(false);
     if (ops::expand_externs(graph, is_lowered_whole)) // those whose meanings needed the inputs' ranks
         sizing.run(false);
-    optimizing::apply_standard(model, options.numerics, options.fusion == Fusion::full);
+    optimizing::optimize_with_standard(model, {optimizing::shipped("std.kernels").get()},
+                                       {.numerics = options.numerics, .laws = options.fusion == Fusion::full});
     if (options.fusion == Fusion::full && options.numerics >= Numerics::rounding)
         optimizing::apply_shipped(model, "std.planning", Numerics::rounding);
     count_work(graph, planned);

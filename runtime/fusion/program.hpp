@@ -106,6 +106,8 @@ struct Attention {
     enum Operand : std::uint8_t { query, key, value, mask, past_key, past_value };
 
     float scale = 1;
+    /// Unless it is 0, a score s becomes this times the tanh of s over this, before any mask.
+    float softcap = 0;
     bool has_mask = false, has_cache = false;
     /// Query i sees the keys up to i plus this.
     std::optional<Size> horizon;

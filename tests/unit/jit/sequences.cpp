@@ -21,7 +21,7 @@ void add_outputs(Net& net, const char* name, std::vector<ValueId> inputs, std::s
 
 } // namespace
 
-TEST_CASE("attention is one kernel, for one token and for many, with any mask and a cache of any length") {
+TEST_CASE("attention is one kernel, for one token and for many, with any mask, a cap, and a cache of any length") {
     const Size batch = symbol(0), fresh = symbol(1), past = symbol(2);
     std::size_t turn = 0;
     for (const int form : {0, 1, 2, 3, 4, 5}) {
@@ -38,7 +38,9 @@ TEST_CASE("attention is one kernel, for one token and for many, with any mask an
             inputs[3] = net.open_input({batch, 1, form == 1 ? fresh : 1, total});
         if (has_cache)
             inputs.insert(inputs.end(), {net.open_input({batch, 2, past, size}), net.open_input({batch, 2, past, 20})});
-        add_outputs(net, "Attention", inputs, has_cache ? 3 : 1, {{"is_causal", Int{form >= 2 && form != 4 ? 1 : 0}}});
+        add_outputs(
+            net, "Attention", inputs, has_cache ? 3 : 1,
+            {{"is_causal", Int{form >= 2 && form != 4 ? 1 : 0}}, {"softcap", form == 1 || form == 5 ? 0.5F : 0.0F}});
         const auto all = machines(1 + form % 3);
         const Profile profile = compare_sizes(net, {all[turn++ % all.size()]},
                                               {{1, 1, 0}, {2, 1, 70}, {1, 2, 5}, {2, 37, 0}, {1, 110, 19}, {0, 3, 3}});
