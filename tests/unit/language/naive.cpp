@@ -49,10 +49,6 @@ Rows assign(const std::string& name, const Term& term) {
     return {Row{{name, term}}};
 }
 
-Term read(const Row& row, const std::string& name) {
-    return row.contains(name) ? row.at(name) : Term();
-}
-
 /// Rows also hold how many inputs each `...` took, under a name that no variable has.
 bool is_count(const std::string& name) {
     return name.starts_with('#');
@@ -141,8 +137,7 @@ void add_operands(const Syntax& syntax, const Names& op, Parts& operands) {
 
 class Matcher {
   public:
-    Matcher(const std::vector<Declaration>& file, const Declaration& declaration, const ir::Graph& graph,
-            Numerics level)
+    Matcher(const File& file, const Declaration& declaration, const ir::Graph& graph, Numerics level)
         : file_(file), declaration_(declaration), graph_(graph), level_(level) {}
 
     Rows solve(ValueId root) {
@@ -178,23 +173,12 @@ class Matcher {
         for (const compiler::Formal& formal : declaration_.formals)
             if (!formal.optional && !row.contains(formal.name.text))
                 return false;
-        for (const compiler::Clause& clause : declaration_.clauses)
-            if (!clause.name.text.empty())
-                row[clause.name.text] = evaluate(clause.value, row);
-            else if (!evaluate(clause.value, row).as_bool())
-                return false;
-        return true;
-    }
-
-    [[nodiscard]] const Declaration* find(Declaration::Kind kind, const std::string& name) const {
-        const auto at = std::ranges::find_if(
-            file_, [&](const Declaration& other) { return other.kind == kind && other.name.text == name; });
-        return at == file_.end() ? nullptr : &*at;
+        return Evaluator(file_, graph_).holds(declaration_, row);
     }
 
     /// The random cases state each law of `Add` and `Mul` together.
     [[nodiscard]] bool has_law(const std::string& law, ir::Op op) const {
-        return (op.is("Add") || op.is("Mul")) && find(Declaration::Kind::law, law) != nullptr;
+        return (op.is("Add") || op.is("Mul")) && find(file_, Declaration::Kind::law, law) != nullptr;
     }
 
     Rows match(const Syntax& syntax, ValueId value) {
@@ -222,7 +206,7 @@ class Matcher {
         if (syntax.is(Kind::call) && syntax[0].name == "dominates")
             return dominates(syntax[1], syntax[2], syntax[3], value);
         if (const Declaration* named =
-                syntax.is(Kind::call) ? find(Declaration::Kind::pattern, syntax[0].name) : nullptr)
+                syntax.is(Kind::call) ? find(file_, Declaration::Kind::pattern, syntax[0].name) : nullptr)
             return call(*named, syntax, value);
         return node(syntax, value);
     }
@@ -399,23 +383,11 @@ class Matcher {
         return any;
     }
 
-    /// Whether `top`, and what the nodes of `region` other than the last make, is used only within it.
-    [[nodiscard]] bool stays_inside(const std::set<ir::NodeId>& region, ValueId top, ValueId root) const {
-        std::vector<ValueId> inner{top};
-        for (const ir::NodeId node : region)
-            if (node != graph_[root].producer)
-                inner.insert(inner.end(), graph_[node].outputs.begin(), graph_[node].outputs.end());
-        return std::ranges::all_of(inner, [&](ValueId value) {
-            return !graph_[value].is_output() &&
-                   std::ranges::all_of(graph_[value].uses, [&](ir::Use use) { return region.contains(use.node); });
-        });
-    }
-
     Rows dominates(const Syntax& top, const Syntax& path, const Syntax& bottom, ValueId value) {
         Rows tops;
         for (ValueId candidate{0}; candidate < value; ++candidate.index)
             if (std::set<ir::NodeId> region;
-                chains_lead(value, candidate, path, region) && stays_inside(region, candidate, value))
+                chains_lead(value, candidate, path, region) && stays_inside(graph_, region, candidate, value))
                 add(tops, match(top, candidate));
         return tops.empty() ? tops : combine(tops, match(bottom, value));
     }
@@ -448,55 +420,7 @@ class Matcher {
         return rows;
     }
 
-    Term evaluate(const Syntax& syntax, const Row& row) {
-        const auto part = [&](std::size_t i) { return evaluate(syntax[i], row); };
-        const auto value = [&](std::size_t i) { return ValueId{part(i).as_value()}; };
-        if (syntax.is(Kind::literal) || syntax.is(Kind::variable))
-            return syntax.is(Kind::literal) ? syntax.literal : read(row, syntax.name);
-        const std::string& name = syntax.is(Kind::call) ? syntax[0].name : syntax.name;
-        if (const Declaration* function = syntax.is(Kind::call) ? find(Declaration::Kind::function, name) : nullptr) {
-            Row arguments;
-            for (const compiler::Formal& formal : function->formals)
-                arguments.emplace(formal.name.text, part(1 + arguments.size()));
-            return evaluate(function->results[0], arguments);
-        }
-        if (name == "users") {
-            std::set<ValueId> readers;
-            for (const ir::Use use : graph_[value(1)].uses)
-                readers.insert(graph_[use.node].outputs[0]);
-            Term::List items;
-            for (const ValueId reader : readers)
-                items.push_back(Term::value(reader.index));
-            return Term::list(std::move(items));
-        }
-        if (name == "in")
-            return Term::boolean(std::ranges::count(part(1).as_list(), part(0)) > 0);
-        if (name == "uses")
-            return Term::integer(std::ssize(graph_[value(0)].uses) + graph_[value(0)].output_count);
-        return Term::boolean(name == "=="          ? part(0) == part(1)
-                             : name == "||"        ? part(0).as_bool() || part(1).as_bool()
-                             : name == "!"         ? !part(0).as_bool()
-                             : name == "present"   ? part(1) != Term()
-                             : name == "is_output" ? graph_[value(0)].is_output()
-                                                   : sealed(value(1), value(2)));
-    }
-
-    /// Whether `to` is computed from `from`; gives the nodes on the way.
-    bool leads_to(ValueId from, ValueId to, std::set<ir::NodeId>& region) const {
-        bool leads = false;
-        for (const ValueId input : to&& from != to && graph_[to].producer ? graph_.producer(to)->inputs() : Values())
-            leads |= leads_to(from, input, region);
-        if (leads)
-            region.insert(graph_[to].producer);
-        return leads || from == to;
-    }
-
-    [[nodiscard]] bool sealed(ValueId root, ValueId top) const {
-        std::set<ir::NodeId> region;
-        return root == top || (leads_to(top, root, region) && stays_inside(region, top, root));
-    }
-
-    const std::vector<Declaration>& file_;
+    const File& file_;
     const Declaration& declaration_;
     const ir::Graph& graph_;
     Numerics level_;
@@ -525,10 +449,14 @@ bool precedes(const Row& a, const Row& b) {
 
 } // namespace
 
+std::vector<Row> solve(const File& file, const Declaration& declaration, const ir::Graph& graph, ValueId root) {
+    return Matcher(file, declaration, graph, Numerics::rounding).solve(root);
+}
+
 std::vector<Match> matches(std::string_view rules, const ir::Graph& graph, Numerics level) {
     const compiler::Source source("naive.rules", rules);
     compiler::Diagnostics diagnostics;
-    const std::vector<Declaration> file = compiler::parse(source, diagnostics);
+    const File file = compiler::parse(source, diagnostics);
     std::vector<Match> found;
     for (const Declaration& declaration : file) {
         const bool is_reported = !declaration.roots.empty() && declaration.formals.empty();

@@ -3,17 +3,11 @@
 // exists to be compared with the real matcher on small graphs.
 #pragma once
 
-#include "graph/graph.hpp"
+#include "naive_expressions.hpp"
 
-#include <reweave/detail/term.hpp>
 #include <reweave/numerics.hpp>
 
-#include <map>
-
 namespace reweave::naive {
-
-/// An assignment of some variables, by name.
-using Row = std::map<std::string, detail::Term>;
 
 struct Match {
     std::string name;
@@ -21,6 +15,10 @@ struct Match {
     /// The assignments that may be reported. There are several only where two `...` cannot both take least.
     std::vector<Row> best;
 };
+
+/// The assignments with which one declaration matches at `root`.
+std::vector<Row> solve(const File& file, const compiler::Declaration& declaration, const ir::Graph& graph,
+                       ir::ValueId root);
 
 /// Of every rule, and every pattern without parameters. Root groups are not covered, and of operators and
 /// built-ins only those that the random cases use. Values must be numbered in graph order.

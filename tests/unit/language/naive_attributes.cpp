@@ -24,6 +24,7 @@ Term padding(const ir::Node& node) {
 /// Absent if there is none.
 Term default_of(const ir::Node& node, const std::string& name) {
     return name == "alpha"      ? Term::real(0.01F)
+           : name == "gain"     ? Term::real(1)
            : name == "axis"     ? Term::integer(node.op.is("Split") ? 0 : -1)
            : name == "pads"     ? pair_of(0, 0)
            : name == "auto_pad" ? Term::string("NOTSET")
@@ -32,16 +33,19 @@ Term default_of(const ir::Node& node, const std::string& name) {
 
 } // namespace
 
-Term attribute_of(const ir::Graph&, const ir::Node& node, const std::string& name) {
+Term attribute_of(const ir::Graph& graph, const ir::Node& node, const std::string& name) {
+    for (std::uint32_t body = 0; body < node.bodies.size(); ++body)
+        if (node.bodies[body].attribute == name)
+            return Term::graph(graph[node.outputs[0]].producer.index, body);
     if (name == "pads")
         return padding(node);
     if (!node.attributes.has(name))
         return default_of(node, name);
     if (name == "kernel_shape")
         return Term::list({Term::integer(node.attributes.get_ints(name).at(0))});
-    return name == "alpha"      ? Term::real(node.attributes.get_float(name, 0))
-           : name == "auto_pad" ? Term::string(node.attributes.get_string(name, ""))
-                                : Term::integer(node.attributes.get_int(name, 0));
+    return name == "alpha" || name == "gain"          ? Term::real(node.attributes.get_float(name, 0))
+           : name == "auto_pad" || name == "equation" ? Term::string(node.attributes.get_string(name, ""))
+                                                      : Term::integer(node.attributes.get_int(name, 0));
 }
 
 bool attribute_means(const ir::Graph& graph, const ir::Node& node, const std::string& name, const Term& literal) {

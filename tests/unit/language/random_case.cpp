@@ -1,6 +1,6 @@
 #include "random_case.hpp"
 
-#include "support/hash.hpp"
+#include "dice.hpp"
 #include "support/text.hpp"
 
 #include <algorithm>
@@ -40,9 +40,9 @@ constexpr std::size_t left_out = 1000;
 /// The values that every graph begins with.
 enum Fixed : std::uint8_t { x, y, zero, one, ones, head, tail, first_random };
 
-class Generator {
+class Generator : Dice {
   public:
-    explicit Generator(std::uint32_t seed) : state_(seed) {}
+    using Dice::Dice;
 
     RandomCase run() {
         for (std::size_t count = 5 + below(6); count > 0; --count)
@@ -64,9 +64,6 @@ class Generator {
     }
 
   private:
-    std::size_t below(std::size_t limit) { return (state_ = mix(state_, 1)) % limit; }
-    bool chance(std::size_t one_in) { return below(one_in) == 0; }
-    std::string pick(std::initializer_list<const char*> options) { return options.begin()[below(options.size())]; }
     std::size_t any_node() { return first_random + below(values_.size() - first_random); }
     /// Mostly a recent one, so that there are chains and diamonds.
     std::size_t operand() { return chance(4) ? below(values_.size()) : values_.size() - 1 - below(3); }
@@ -284,7 +281,6 @@ class Generator {
         }
     }
 
-    std::uint64_t state_;
     std::vector<Value> values_{{"x"},
                                {"y"},
                                {.name = "zero", .is_image = false},

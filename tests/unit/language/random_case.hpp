@@ -17,4 +17,11 @@ struct RandomCase {
 /// The same on every platform.
 RandomCase random_case(std::uint32_t seed);
 
+/// A model with bodies and a local function, and phases of rules that rewrite it.
+struct RandomBackEnd {
+    std::string model = {}, rules = {};
+};
+
+RandomBackEnd random_back_end(std::uint32_t seed);
+
 } // namespace reweave::naive
