@@ -3,6 +3,7 @@
     // match: Pattern root variable=value    exactly these matches, with at least these bindings
     // becomes: y = Relu(Conv(x))            after `optimize --no-std`, constants left out; the results are the same
     // nodes: 3                              and so many nodes remain
+    // fired: 2                              after so many rewrites
     // fails: name                           `optimize` refuses, writes nothing, and names it
     // flags: --numerics exact               further flags for `optimize`
 
@@ -57,7 +58,9 @@ def check_failure(case, rules, output):
 
 
 def check_rewrite(case, rules, output):
-    reweave(*optimize_arguments(case, rules, output))
+    fired = report(*optimize_arguments(case, rules, output))["fired"]
+    for count in directives(case, "fired"):
+        assert sum(fired.values()) == int(count)
     after = load(output)
     expected = dict(line.split(" = ") for line in directives(case, "becomes"))
     assert expected, "the case expects nothing"

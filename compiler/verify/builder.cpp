@@ -51,7 +51,8 @@ bool could_be_shape(const Tensor& list) {
     return count <= max_elements;
 }
 
-/// Those that a conjunction of node patterns allows, and that there is a way to make valid.
+/// Those that a conjunction of node patterns allows, and that there is a way to make valid. One that branches or
+/// repeats has to be named.
 std::vector<ir::Op> fitting_operators(const Plan& plan) {
     std::vector<ir::Op> ops;
     for (const Goal& node : plan.nodes)
@@ -59,7 +60,8 @@ std::vector<ir::Op> fitting_operators(const Plan& plan) {
             ops = node.pattern->ops.ops;
     if (ops.empty())
         for (const schema::Schema* form : schema::all())
-            if (find_recipe(form->op) != nullptr)
+            if (find_recipe(form->op) != nullptr &&
+                std::ranges::count(control_recipes(), form->op.name(), &NamedRecipe::op) == 0)
                 ops.push_back(form->op);
     const Arity arity = arity_of(plan.nodes);
     std::erase_if(ops, [&](ir::Op op) {
@@ -97,6 +99,8 @@ Instance InstanceBuilder::build() && {
         instance.roots.push_back(root);
     }
     instance.bindings = planner.bindings();
+    if (subject.setting.rules->program.definitions[subject.rule.definition].extent == core::Extent::region)
+        grow_region();
     require(length_ == 0 || length_is_used_);
     // On constants alone any replacement folds, so even one that changes nothing would seem to fire.
     require(!instance.feeds.empty() || !instance.bindings.empty() || !has_needless_constant_);
@@ -104,6 +108,22 @@ Instance InstanceBuilder::build() && {
     if (choices.one_in(6))
         name_dimensions();
     return std::move(instance);
+}
+
+/// Further nodes that fit the pattern, each of which reads an earlier one if it can.
+void InstanceBuilder::grow_region() {
+    ir::Graph& graph = instance.graph;
+    for (std::int64_t more = choices.between(0, 4); more > 0; --more) {
+        const Choices::Place place(choices, hash_text("member") + instance.roots.size());
+        neighbour_ = choices.one_in(3) ? choices.pick(instance.roots) : instance.roots.back();
+        const ir::Facts facts = graph[neighbour_].facts;
+        require(facts.shape.is_static());
+        instance.roots.push_back(value(planner.plan(planner.roots()), {facts.shape.sizes(), facts.dtype}));
+    }
+    graph.set_outputs({});
+    for (const ValueId member : instance.roots)
+        if (!graph[member].is_used())
+            graph.add_output(member, graph[member].name);
 }
 
 std::int64_t InstanceBuilder::size() {
@@ -255,6 +275,8 @@ ValueId InstanceBuilder::leaf(const Plan& plan, const Want& wanted) {
     require(element_count(dims) <= room_);
 
     ir::Graph& graph = instance.graph;
+    if (neighbour_ && !plan.constant && !want.data && graph[neighbour_].facts.dtype == want.dtype)
+        return std::exchange(neighbour_, {});
     Tensor data = stated_data(plan, want);
     if (want.data && !plan.constant && could_be_shape(data) && choices.one_in(subject.hints.reads_constancy ? 2 : 6))
         return named_node("Shape", {input(DType::f32, data.to_ints())});

@@ -107,6 +107,11 @@ DType Draft::input_type(std::size_t index) {
     return builder.type(allowed, is_index && !choices.one_in(8) ? DType::i64 : DType::undefined);
 }
 
+const ir::Facts& Draft::facts(std::size_t index) const {
+    require(has(index));
+    return builder.instance.graph[inputs_[index]].facts;
+}
+
 Dims Draft::input(std::size_t index, Want wanted) {
     if (!has(index))
         return {};
@@ -221,6 +226,16 @@ ValueId Draft::add_custom(const core::CustomOp& custom) {
     return results[wanted < results.size() ? wanted : 0];
 }
 
+ValueId Draft::add_with_bodies() {
+    ir::Graph& graph = builder.instance.graph;
+    const ir::NodeId node = graph.add_node(op, inputs_, outputs, attributes_);
+    graph[node].bodies = std::move(bodies);
+    for (const ValueId value : captures)
+        graph.capture(node, value);
+    ops::infer(graph, node);
+    return graph[node].outputs[0];
+}
+
 ValueId Draft::add_standard() {
     require(form_ != nullptr);
     for (const schema::AttributeSchema& attribute : form_->attributes) {
@@ -233,7 +248,7 @@ ValueId Draft::add_standard() {
             withhold(attribute.name);
     }
     ir::Graph& graph = builder.instance.graph;
-    const ValueId first = ops::emit(graph, op, inputs_, attributes_, outputs);
+    const ValueId first = bodies.empty() ? ops::emit(graph, op, inputs_, attributes_, outputs) : add_with_bodies();
     const std::vector<ValueId>& results = graph.producer(first)->outputs;
     for (const Goal& node : plan_.nodes) {
         if (node.pattern->output == core::Pattern::any_output)

@@ -33,6 +33,7 @@ class InstanceBuilder {
     std::int64_t size();
     Dims shape(std::size_t least_rank = 0, std::size_t most_rank = max_rank);
     DType type(schema::TypeSet allowed, DType wish);
+    ir::ValueId input(DType dtype, const Dims& shape, Tensor fixed = {});
 
     Subject& subject;
     Choices& choices;
@@ -47,11 +48,11 @@ class InstanceBuilder {
     void narrow(const Plan& plan, Want& want);
     ir::ValueId leaf(const Plan& plan, const Want& want);
     Tensor stated_data(const Plan& plan, const Want& want);
-    ir::ValueId input(DType dtype, const Dims& shape, Tensor fixed = {});
     ir::ValueId bounded_input(DType dtype, const Dims& shape);
     ir::ValueId named_node(std::string_view op, std::vector<ir::ValueId> operands, ir::Attributes attributes = {});
     ir::Op choose_operator(const Plan& plan, const Want& want);
     void bind(const Plan& plan, ir::ValueId value);
+    void grow_region();
     void expose_values();
     void name_dimensions();
 
@@ -66,6 +67,8 @@ class InstanceBuilder {
     /// The most elements that a value may have.
     std::size_t room_;
     bool has_needless_constant_ = false;
+    /// A member of the region, which the next free input of its type reads.
+    ir::ValueId neighbour_;
 };
 
 class Draft {
@@ -84,6 +87,8 @@ class Draft {
     /// The shape wanted of the result, if its rank is within the bounds; otherwise a new one.
     Dims start_shape(std::size_t least_rank = 0, std::size_t most_rank = max_rank);
     DType input_type(std::size_t index);
+    /// Of an input that has been made.
+    [[nodiscard]] const ir::Facts& facts(std::size_t index) const;
 
     // Each makes an input, unless it is left out, and gives its shape.
     Dims input(std::size_t index, Want wanted);
@@ -109,12 +114,16 @@ class Draft {
     const ir::Op op;
     /// How many outputs the node has, at least.
     std::size_t outputs = 1;
+    /// Each body has all the captures.
+    std::vector<ir::Body> bodies;
+    std::vector<ir::ValueId> captures;
 
   private:
     [[nodiscard]] const schema::Parameter* parameter(std::size_t index) const;
     [[nodiscard]] bool is_free(std::string_view name) const;
     ir::ValueId add_custom(const core::CustomOp& custom);
     ir::ValueId add_standard();
+    ir::ValueId add_with_bodies();
 
     const Plan& plan_;
     const schema::Schema* form_;
@@ -131,6 +140,8 @@ struct NamedRecipe {
 };
 /// Operators that move elements about.
 std::span<const NamedRecipe> layout_recipes();
+/// Operators that branch or repeat.
+std::span<const NamedRecipe> control_recipes();
 /// Null for an operator that has none; all its inputs then get one shape.
 Recipe find_recipe(ir::Op op);
 

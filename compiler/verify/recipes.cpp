@@ -358,7 +358,8 @@ constexpr std::string_view flags[] = {"keepdims",
 Recipe find_recipe(ir::Op op) {
     if (!op.domain().empty())
         return nullptr;
-    for (const std::span<const NamedRecipe> family : {std::span<const NamedRecipe>(recipes), layout_recipes()})
+    for (const std::span<const NamedRecipe> family :
+         {std::span<const NamedRecipe>(recipes), layout_recipes(), control_recipes()})
         for (const NamedRecipe& entry : family)
             if (entry.op == op.name())
                 return entry.recipe;

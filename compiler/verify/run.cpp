@@ -166,7 +166,7 @@ class Machine {
             return {{spacing(result_type) > widening_->spacing ? narrow : admit(wide, narrow != wide)}};
         }
         const schema::Schema* form = schema::find(node.op);
-        for (std::size_t i = 0; form != nullptr && i < operands.size(); ++i) {
+        for (std::size_t i = 0; form != nullptr && i < node.inputs().size(); ++i) {
             const schema::Parameter& parameter = form->inputs[std::min(i, form->inputs.size() - 1)];
             if (node.operands[i] && (parameter.types & schema::type_bit(DType::f64)) == 0)
                 operands[i].tensor = converted(operands[i].tensor, graph[node.operands[i]].facts.dtype);
