@@ -200,38 +200,33 @@ class Calibrator {
         return are_uneven(parts, most_uneven);
     }
 
-    /// A step anywhere since the last layer would lose the channel just the same.
-    void spare_small_channels() {
-        std::vector<bool> is_spared(graph_.value_limit());
+    /// How far back from a value the steps are withheld. A runtime carries a step through what only selects, and a
+    /// step anywhere since the last layer would drown a small channel just the same.
+    enum class Reach : std::uint8_t { nowhere, through_selections, to_last_layer };
+
+    void withhold_steps() {
+        std::vector<Reach> reach(graph_.value_limit(), Reach::nowhere);
+        const auto extend = [&](ValueId value, Reach far) { reach[value.index] = std::max(reach[value.index], far); };
         for (const auto& [value, watch] : watches_)
             for (const NodeId reader : watch.convolutions)
                 if (drowns_a_channel(graph_, graph_[reader], watch.channels, how_.symmetric))
-                    is_spared[value.index] = true;
-        for (auto id = order_.rbegin(); id != order_.rend(); ++id)
-            if (const ir::Node& node = graph_[*id];
-                !node.outputs.empty() && is_spared[node.outputs[0].index] && !is_layer(graph_, node))
-                for (const ValueId input : node.inputs())
-                    if (input && is_single(graph_, input))
-                        is_spared[input.index] = true;
-        for (auto& [value, watch] : watches_)
-            watch.has_step &= !is_spared[value.index];
-    }
-
-    void withhold_steps() {
-        spare_small_channels();
-        for (const NodeId id : order_) {
-            const ir::Node& node = graph_[id];
-            if (const auto at = node.outputs.empty() ? watches_.end() : watches_.find(node.outputs[0]);
-                at != watches_.end() && is_uneven(node, at->second))
-                at->second.has_step = false;
-            // A runtime carries a step through what only selects. Each such node has one source, so this is a path.
-            for (ValueId value = is_fused_wrongly(node) ? node.input(0) : ValueId{}; value;) {
-                if (const auto at = watches_.find(value); at != watches_.end())
-                    at->second.has_step = false;
-                const ir::Node* source = graph_.producer(value);
-                const bool selects = source != nullptr && (copies_elements(source->op) || source->op.is("MaxPool"));
-                value = selects && !source->op.is("Concat") ? source->input(0) : ValueId{};
-            }
+                    extend(value, Reach::to_last_layer);
+        for (auto id = order_.rbegin(); id != order_.rend(); ++id) {
+            const ir::Node& node = graph_[*id];
+            Reach far = Reach::nowhere;
+            for (const ValueId output : node.outputs)
+                far = std::max(far, reach[output.index]);
+            const bool selects = (copies_elements(node.op) && !node.op.is("Concat")) || node.op.is("MaxPool");
+            if (is_fused_wrongly(node) || (selects && far != Reach::nowhere))
+                extend(node.input(0), Reach::through_selections);
+            for (const ValueId input : node.inputs())
+                if (far == Reach::to_last_layer && !is_layer(graph_, node) && is_single(graph_, input))
+                    extend(input, far);
+        }
+        for (auto& [value, watch] : watches_) {
+            const ir::Node* node = graph_.producer(value);
+            watch.has_step &= reach[value.index] == Reach::nowhere &&
+                              (node == nullptr || value != node->outputs[0] || !is_uneven(*node, watch));
         }
     }
 
