@@ -2,12 +2,13 @@
 
 import json
 import struct
+import zipfile
 
 import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from harness import ROOT, assert_close, assert_equivalent, attempt, load, operators, refusal, report, reweave
+from harness import ROOT, assert_close, assert_equivalent, attempt, load, operators, oracle, refusal, report, reweave
 
 SWISH = """
 extern op Swishy in "npu" (x, gain?, beta: float = 1.0) where beta > 0 = (gain ?? 1) * x * Sigmoid(x * beta);
@@ -109,6 +110,23 @@ def test_table_of_tensors(tmp_path, name):
         assert name in refusal(*arguments, "--param", f"lora={table}")
 
 
+def test_tables_as_users_save_them(tmp_path):
+    source, out = model(tmp_path, "g (float[2] x) => (float[2] y) { y = Relu (x) }"), tmp_path / "out.onnx"
+    file = rules(tmp_path, 'param t: table; rule add [lossy]: Relu(x) => x + t["w"];')
+    arguments = "optimize", source, "-o", out, "-r", file, "--numerics", "lossy", "--param"
+    np.savez(tmp_path / "t.npz", w=np.array([1, 2], ">f4"), note="rank 2", settings={"rank": 2})
+    with zipfile.ZipFile(tmp_path / "t.npz", "a") as archive:
+        archive.writestr("__MACOSX/._w.npy", bytes(20))
+    reweave(*arguments, f"t={tmp_path / 't.npz'}")
+    assert onnx.numpy_helper.to_array(load(out).graph.initializer[0]).tolist() == [1, 2]
+
+    np.savez(tmp_path / "complex.npz", w=np.complex64([1, 2]))
+    save_safetensors(tmp_path / "adapter.bin", w=np.float32([1, 2]))
+    (tmp_path / "pointer.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    for name, cause in ("complex.npz", "array 'w'"), ("adapter.bin", ".safetensors"), ("pointer.safetensors", "LFS"):
+        assert cause in refusal(*arguments, f"t={tmp_path / name}")
+
+
 BLOCK = """<domain: "local", opset_import: ["" : 18]> Block <order> (a, k) => (b) {
   t = Transpose <perm = [1, 0]> (a)
   u = Transpose <perm = [1, 0]> (t)
@@ -133,6 +151,17 @@ def test_rules_inside_a_function_hold_for_every_call(tmp_path, second, left):
     assert not load(out).functions
     assert operators(load(out)).count("Mul") == 1
     assert_equivalent(load(source), load(out))
+
+
+@pytest.mark.parametrize("numbers", [[3, -1], [2**63 - 5, 1 - 2**62]])
+def test_a_function_before_opset_9_gets_constants_that_are_no_floats(tmp_path, numbers):
+    text = """g (int64[2] x) => (int64[2] y) { y = local.Block (x) }
+        <domain: "local", opset_import: ["" : 8]> Block (a) => (b) { n = Neg (a) b = Abs (n) }"""
+    source, out = model(tmp_path, text, 8, ', "local" : 1'), tmp_path / "out.onnx"
+    file = rules(tmp_path, f"rule shift [lossy]: Abs(Neg(x)) => x + i64({numbers});")
+    assert report("optimize", source, "-o", out, "-r", file, "--numerics", "lossy")["fired"] == {"shift": 1}
+    onnx.checker.check_model(load(out), full_check=True)
+    assert oracle(load(out), {"x": np.int64([0, 0])})[0].tolist() == numbers
 
 
 def test_partitioning_twice_changes_nothing(tmp_path):

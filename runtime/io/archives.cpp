@@ -1,6 +1,7 @@
 #include "io/archives.hpp"
 
 #include "io/npy.hpp"
+#include "io/weights.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
 
@@ -128,6 +129,15 @@ std::array<std::uint64_t, 3> zip_extents(Bytes entry, Bytes extra) {
     return extents;
 }
 
+void add_array(const std::string& name, Bytes bytes, NamedTensors& tensors) {
+    try {
+        if (!holds_text_or_objects(bytes))
+            tensors.emplace(name, read_npy(bytes));
+    } catch (const Error& error) {
+        fail("its array ", quote(name), ": ", error.what());
+    }
+}
+
 NamedTensors read_npz(Bytes file) {
     constexpr std::size_t entry_size = 46, header_size = 30;
     NamedTensors tensors;
@@ -147,8 +157,9 @@ NamedTensors read_npz(Bytes file) {
             fail(quote(name), " is compressed in a way that NumPy does not use");
         if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != number(entry, 16, 4))
             fail("the checksum of ", quote(name), " is wrong");
-        if (name.ends_with(".npy"))
-            tensors.emplace(name.substr(0, name.size() - 4), read_npy(bytes));
+        // macOS adds a file of attributes for each one that it zips.
+        if (name.ends_with(".npy") && !name.starts_with("__MACOSX/"))
+            add_array(name.substr(0, name.size() - 4), bytes, tensors);
         entry = entry.subspan(part(entry, 0, entry_size + name_size + extra_size + number(entry, 32, 2)).size());
     }
     return tensors;
@@ -156,6 +167,7 @@ NamedTensors read_npz(Bytes file) {
 
 NamedTensors load_with(NamedTensors (*read)(Bytes), const std::string& path) {
     const MappedFile file = map_file(path);
+    require_contents(file, path);
     try {
         return read(file.bytes);
     } catch (const Error& error) {

@@ -12,7 +12,7 @@ using NamedTensors = std::map<std::string, Tensor>;
 // Both throw an `Error` that names the file and the fault.
 /// The tensors are copies, so the file may change afterwards.
 NamedTensors load_safetensors(const std::string& path);
-/// Stored or deflated, as `savez` and `savez_compressed` write it.
+/// Stored or deflated, as `savez` and `savez_compressed` write it. Arrays of text or of objects are left out.
 NamedTensors load_npz(const std::string& path);
 
 } // namespace reweave::io

@@ -81,6 +81,10 @@ bool is_npy(std::span<const std::byte> bytes) {
     return as_text(bytes).starts_with(magic);
 }
 
+bool holds_text_or_objects(std::span<const std::byte> bytes) {
+    return is_npy(bytes) && skip(value_of(as_text(bytes), "descr"), "'\"<>|=").substr(0, 1).find_first_of("OSU") == 0;
+}
+
 Tensor read_npy(std::span<const std::byte> bytes) {
     if (!is_npy(bytes))
         fail(as_text(bytes).starts_with("PK") ? "it is a .npz archive, not one array" : "it is not a .npy file");

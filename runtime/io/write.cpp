@@ -188,9 +188,13 @@ class GraphWriter {
     }
 
     void add_constant(Constant constant, bool as_node) {
-        if (as_node && !in_function_ && shared_.opset < 9 && !is_float(constant.tensor.dtype())) {
+        const DType type = constant.tensor.dtype();
+        const bool fits_node = shared_.opset >= 9 || is_float(type); // a Constant node had only floats before
+        if (!fits_node && in_function_ && (is_integer(type) || type == DType::boolean)) {
+            write_by_way_of_doubles(constant.tensor, constant.name);
+        } else if (!fits_node && as_node && !in_function_) {
             const std::string_view text = std::exchange(constant.name, names_.fresh("constant"));
-            emit("Identity", {constant.name}, text); // a Constant node had only floats then
+            emit("Identity", {constant.name}, text);
             add_constant(std::move(constant), false);
         } else if (as_node || in_function_ || constant.encoding == Encoding::sparse_node) {
             write_constant_node(constant);
@@ -200,6 +204,39 @@ class GraphWriter {
         } else {
             constants_.push_back(std::move(constant));
         }
+    }
+
+    /// Integers that a double would round are the sum of two that it holds: their 11 lowest bits, and the rest.
+    void write_by_way_of_doubles(const Tensor& tensor, std::string_view text) {
+        const std::vector<double> numbers = tensor.to_doubles();
+        if (std::ranges::all_of(numbers, [](double number) { return std::abs(number) < 0x1p53; }))
+            return write_cast(numbers, tensor, text);
+        std::vector<double> high, low;
+        for (const std::int64_t number : tensor.to_ints()) {
+            const std::int64_t rest = number & ~std::int64_t{0x7FF};
+            high.push_back(tensor.dtype() == DType::u64 ? static_cast<double>(static_cast<std::uint64_t>(rest))
+                                                        : static_cast<double>(rest));
+            low.push_back(static_cast<double>(number - rest));
+        }
+        const std::string_view first = names_.fresh("constant"), second = names_.fresh("constant");
+        write_cast(high, tensor, first);
+        write_cast(low, tensor, second);
+        emit("Add", {first, second}, text);
+    }
+
+    void write_cast(const std::vector<double>& numbers, const Tensor& like, std::string_view text) {
+        const std::string_view source = names_.fresh("constant");
+        write_constant_node(
+            {ir::ValueId::none, source, Tensor::from_doubles(DType::f64, like.shape(), numbers), nullptr});
+        const auto code = static_cast<TensorProto::DataType>(like.dtype());
+        NodeProto cast;
+        write_operator(ir::Op("Cast"),
+                       {{"to", shared_.opset < 6 ? ir::Attribute(TensorProto::DataType_Name(code))
+                                                 : ir::Attribute(std::int64_t{code})}},
+                       cast);
+        cast.add_input(source);
+        cast.add_output(text);
+        emit(cast);
     }
 
     void write_constant_node(const Constant& constant) {

@@ -65,9 +65,7 @@ Report optimize(ir::Model& model, std::span<const matching::Compiled* const> set
     const Stopwatch watch;
     declare_externs(model, sets, options);
     run_phases(model, sets, options, true, report);
-    // A function has no initializers, and before opset 9 a Constant node holds only floats.
-    rewriting::rewrite_greedily(model, sets, options, rewriting::Pass::first, report,
-                                {.enters_functions = model.opset() >= 9});
+    rewriting::rewrite_greedily(model, sets, options, rewriting::Pass::first, report, {.enters_functions = true});
     // The rules may join regions that a Transpose has kept apart.
     constexpr int most_layout_rounds = 3;
     for (int round = 0; round < most_layout_rounds && chooses_layouts(sets, options) && choose_layouts(model, options);

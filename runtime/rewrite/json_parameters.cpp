@@ -63,6 +63,8 @@ Term load_table(const std::string& path) {
     const std::string text = read_file(path);
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
         fail(quote(path), " is UTF-16; save it as UTF-8");
+    if (text.find('\0') != std::string::npos)
+        fail(quote(path), " is a binary file; a table is JSON, or a file whose name ends in .safetensors or .npz");
     const nlohmann::json json = parse(text, quote(path));
     if (!json.is_object())
         fail(quote(path), " must hold one JSON object, keyed by value name");
