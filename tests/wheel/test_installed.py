@@ -112,8 +112,7 @@ def test_no_symbol_crosses_the_border(installed, program):
             inside.add(re.split(r"[-.]", Path(owner).name)[0])
         elif any(sides) and not any(SYSTEM.match(Path(path).name) for path in (user, owner)):
             crossings.add(symbol)
-    assert {"libstdc++", "libonnx", "libprotobuf", "libreweave_jit"} <= inside
-    assert program == "python" or "libz3" in inside
+    assert {"libstdc++", "libonnx", "libprotobuf", "libreweave_jit", "libz3"} <= inside
     # Python's program holds its own interface, and copies of the C library's variables.
     assert {symbol for symbol in crossings if not re.match("_?Py", symbol)} <= {"environ", "stderr", "stdin", "stdout"}
 

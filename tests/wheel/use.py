@@ -56,6 +56,8 @@ def small():
     onnx.checker.check_model(smaller, full_check=True)
     draw = np.random.default_rng(1).random
     assert_runs_like(model.SerializeToString(), smaller, {"x": draw((3, 8), "f") - 0.5, "w": draw((8, 8), "f")})
+    verified = reweave.verify("rule twice: Neg(Neg(x)) => x; rule dropped: Relu(x) => x;", instances=20)
+    assert [rule.verdict for rule in verified.rules] == ["proved", "refuted"]
     # Each side's exceptions go through its own C++ runtime.
     assert raises(reweave.Error, reweave.optimize, b"no model")
     assert raises(onnx.checker.ValidationError, onnx.checker.check_model, onnx.ModelProto())
