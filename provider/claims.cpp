@@ -32,13 +32,22 @@ Leftover leftover(const ir::Graph& graph, ir::NodeId id, std::string reason) {
     return {graph[id].op, graph[id].name, graph[graph[id].outputs.at(0)].name, std::move(reason)};
 }
 
+void refuse_any(const ir::Graph& graph, const std::function<std::optional<std::string>(ir::NodeId)>& why) {
+    Leftovers found;
+    for (const ir::NodeId id : graph.order())
+        if (const std::optional<std::string> reason = why(id))
+            found.push_back(leftover(graph, id, *reason));
+    if (!found.empty())
+        throw found; // NOLINT(hicpp-exception-baseclass): it never leaves this file
+}
+
 void refuse_interpreted(const fusion::PlannedGraph& planned) {
     Leftovers found;
     for (const fusion::FusionGroup& group : planned.plan.groups)
         if (const fusion::Primitive& root = planned.plan.program[group.root()]; root.is_outside() && group.is_listed)
             found.push_back(leftover(planned.graph, root.node, "it has no kernel"));
     if (!found.empty())
-        throw found; // NOLINT(hicpp-exception-baseclass): it never leaves this file
+        throw found; // NOLINT(hicpp-exception-baseclass)
 }
 
 class Claimer {
@@ -102,36 +111,48 @@ class Claimer {
                std::ranges::any_of(region, is_heavy);
     }
 
+    void apply_rules(ir::Model& model) {
+        std::vector<const matching::Compiled*> own;
+        own.reserve(engine_.rules.size());
+        for (const matching::Compiled& rules : engine_.rules)
+            own.push_back(&rules);
+        const Report report = optimizing::optimize_with_standard(
+            model, own, {.numerics = engine_.context.options.numerics, .parameters = engine_.parameters});
+        for (const auto& [rule, times] : report.fired)
+            note_(cat("applies ", quote(rule), " ", times, " times"));
+    }
+
     Claim compile(const Region& region) {
         ir::Model model = offer_.model_of(region);
         ir::Graph& graph = model.graph;
         ops::infer(graph);
         if (graph.outputs().empty())
             fail("nothing reads its results");
-        std::vector<const matching::Compiled*> own;
-        own.reserve(engine_.rules.size());
-        for (const matching::Compiled& rules : engine_.rules)
-            own.push_back(&rules);
-        if (!own.empty()) {
-            fusion::normalise(model);
-            optimizing::optimize_with_standard(model, own, {.numerics = engine_.context.options.numerics});
-        }
-        Leftovers refused;
-        for (const ir::NodeId id : graph.order()) {
-            if (const auto reason = graph[id].legacy ? std::nullopt : ops::why_unsupported(graph, id))
-                refused.push_back(leftover(graph, id, *reason));
-            else if (!ops::is_pure(graph, id) && !graph[id].legacy)
-                refused.push_back(leftover(graph, id, "it draws random numbers"));
-            else if (may_differ(graph, graph[id]))
-                refused.push_back(leftover(graph, id, "ONNX Runtime computes this form otherwise than ONNX does"));
-        }
-        if (!refused.empty())
-            throw refused; // NOLINT(hicpp-exception-baseclass)
+        refuse_any(graph, [&](ir::NodeId id) -> std::optional<std::string> {
+            if (may_differ(graph, graph[id]))
+                return "ONNX Runtime computes this form otherwise than ONNX does";
+            return std::nullopt;
+        });
         Claim claim{region};
         for (const ir::ValueId input : graph.inputs())
             claim.inputs.push_back(graph[input].name);
         for (const ir::Graph::Output& output : graph.outputs())
             claim.outputs.push_back(output.name);
+        if (!engine_.rules.empty()) {
+            fusion::normalise(model);
+            try {
+                apply_rules(model);
+            } catch (const Error& error) {
+                claim.fault = error.what();
+                return claim;
+            }
+        }
+        refuse_any(graph, [&](ir::NodeId id) -> std::optional<std::string> {
+            if (graph[id].legacy)
+                return std::nullopt;
+            const std::optional<std::string> reason = ops::why_unsupported(graph, id);
+            return reason || ops::is_pure(graph, id) ? reason : "it draws random numbers";
+        });
         engine_.context.options.shares_weights |= offer_.is_body();
         engine_.context.shapes_are_hints = offer_.is_body() || region.size() < nodes_.size();
         engine_.context.vet = refuse_interpreted;

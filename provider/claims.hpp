@@ -14,6 +14,7 @@ struct Engine {
 
     jit::Context context;
     std::vector<matching::Compiled> rules;
+    std::map<std::string, std::string> parameters;
     /// ONNX Runtime has work of its own between the regions.
     bool is_shared = false;
 };
@@ -22,9 +23,11 @@ struct Claim {
     Region nodes;
     std::vector<std::string> inputs, outputs;
     std::unique_ptr<jit::Routine> routine;
+    /// Why the user's rules failed on it. It is claimed all the same, since only compiling can fail a session.
+    std::string fault;
 };
 
-/// `note` hears why a node is left.
+/// `note` hears why a node is left, and which of the rules fire.
 std::vector<Claim> claim(Offer& offer, Engine& engine, const std::function<void(const std::string&)>& note);
 
 } // namespace reweave::provider

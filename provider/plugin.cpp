@@ -88,7 +88,7 @@ class Kernel : public OrtNodeComputeInfo {
 };
 
 std::shared_ptr<Engine> engine_for(const Ort::ConstSessionOptions& session) {
-    const auto option = [&](const char* key, const char* fallback) {
+    const auto option = [&](std::string_view key, const char* fallback) {
         return session.GetConfigEntryOrDefault(cat("ep.reweaveexecutionprovider.", key).c_str(), fallback);
     };
     if (session.GetConfigEntryOrDefault("ep.context_enable", "0") == "1")
@@ -97,7 +97,7 @@ std::shared_ptr<Engine> engine_for(const Ort::ConstSessionOptions& session) {
                       paths = option("rules", "");
     int threads = 0;
     if (const char* end = count.data() + count.size();
-        count.empty() || std::from_chars(count.data(), end, threads).ptr != end)
+        std::from_chars(count.data(), end, threads) != std::from_chars_result{end, std::errc()})
         fail("the option 'threads' of ", name, " is a number, not ", quote(count));
     const std::optional<Numerics> numerics = parse_numerics(level);
     if (!numerics)
@@ -105,8 +105,13 @@ std::shared_ptr<Engine> engine_for(const Ort::ConstSessionOptions& session) {
     std::vector<matching::Compiled> rules;
     for (const auto path : std::views::split(paths, ':'))
         rules.push_back(driver::load_rules({path.begin(), path.end()}).compiled);
-    return std::make_shared<Engine>(fusion::Options{fusion::host_machine(threads), Fusion::full, *numerics},
-                                    std::move(rules));
+    auto engine = std::make_shared<Engine>(fusion::Options{fusion::host_machine(threads), Fusion::full, *numerics},
+                                           std::move(rules));
+    for (const matching::Compiled& set : engine->rules)
+        for (const core::Parameter& parameter : set.program.parameters)
+            if (const std::string value = option("param." + parameter.name, ""); !value.empty())
+                engine->parameters[parameter.name] = value;
+    return engine;
 }
 
 class Provider : public OrtEp {
@@ -152,6 +157,8 @@ class Provider : public OrtEp {
             claims_, [&](const Claim& each) { return std::ranges::count(each.outputs, output) > 0; });
         if (found == claims_.end())
             fail<InternalError>(name, " is asked to compile what it has not claimed: ", quote(output));
+        if (!found->fault.empty())
+            fail(name, " cannot apply its rules: ", found->fault);
         return std::make_unique<Kernel>(engine_, std::move(*found), node);
     }
 

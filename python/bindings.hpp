@@ -11,6 +11,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <chrono>
+#include <cxxabi.h>
 #include <unistd.h>
 
 namespace reweave::python {
@@ -18,6 +19,29 @@ namespace reweave::python {
 namespace nb = nanobind;
 
 using Released = nb::call_guard<nb::gil_scoped_release>;
+
+/// Once the interpreter is exiting, it ends a daemon thread that asks for the GIL by unwinding its stack, which would
+/// abort the process.
+template <class Action> auto or_wait_for_exit(const Action& action) {
+    try {
+        return action();
+    } catch (const abi::__forced_unwind&) {
+        for (;;)
+            ::pause();
+    }
+}
+
+/// Holds the GIL, on any thread.
+class Locked {
+  public:
+    Locked() = default;
+    Locked(const Locked&) = delete;
+    Locked& operator=(const Locked&) = delete;
+    ~Locked() { PyGILState_Release(state_); }
+
+  private:
+    PyGILState_STATE state_ = or_wait_for_exit(PyGILState_Ensure);
+};
 
 /// Lets other Python threads run meanwhile.
 class Unlocked {
@@ -42,15 +66,8 @@ class Unlocked {
     }
 
   private:
-    /// Once the interpreter is exiting, it ends a daemon thread here by unwinding its stack, which would abort the
-    /// process.
     void lock() const {
-        try {
-            PyEval_RestoreThread(thread_);
-        } catch (...) {
-            for (;;)
-                ::pause();
-        }
+        or_wait_for_exit([&] { PyEval_RestoreThread(thread_); });
     }
 
     std::chrono::steady_clock::time_point polled_ = std::chrono::steady_clock::now();

@@ -58,8 +58,9 @@ std::string optimize(ir::Model& model, const RuleSets& rules, const nb::dict& ke
     const nb::object trace = flags["trace"];
     if (!trace.is_none()) {
         request.options.trace = [&trace](std::string_view line) {
-            const nb::gil_scoped_acquire held;
-            trace(to_str(line));
+            const Locked held;
+            const nb::str text = to_str(line);
+            or_wait_for_exit([&] { trace(text); });
         };
     }
     const auto page = flags.get<std::string>("page");

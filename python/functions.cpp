@@ -89,11 +89,11 @@ void define(compiler::Rules& rules, std::size_t index, nb::handle function) {
     const core::Extern& declared = rules.compiled.program.externs.at(index);
     rules.compiled.code.externs.resize(rules.compiled.program.externs.size());
     rules.compiled.code.externs[index] = [declared, function](detail::Scope& scope, std::span<const Term> terms) {
-        const nb::gil_scoped_acquire held;
+        const Locked held;
         nb::list arguments;
         for (std::size_t i = 0; i < terms.size(); ++i)
             arguments.append(to_python(detail::to_binding(scope, terms[i]), declared.arguments[i].type));
-        return from_python(scope, function(arguments), declared.result);
+        return from_python(scope, or_wait_for_exit([&] { return function(arguments); }), declared.result);
     };
 }
 

@@ -129,6 +129,7 @@ def test_a_bad_option_or_input_is_an_error_that_names_it(tmp_path):
     (tmp_path / "bad.rules").write_text("rule r: Rellu(x) => x;")
     for options, word in [
         ({"threads": "many"}, "threads"),
+        ({"threads": 10**11}, "threads"),
         ({"numerics": "best"}, "numerics"),
         ({"rules": tmp_path / "bad.rules"}, "Rellu"),
         ({"rules": tmp_path / "none.rules"}, "none.rules"),
@@ -219,7 +220,46 @@ def test_a_body_whose_state_outgrows_its_declared_shape_still_runs():
     agree(opened(source), source, {"x": noise(1, 8), "trips": np.array(3)})
 
 
-def test_a_form_on_which_the_runtimes_differ_is_left():
-    pool = "AveragePool<kernel_shape = [2], strides = [2], ceil_mode = 1, count_include_pad = 1>"
-    source = model(f"(float[1, 2, 5] x) => (float[1, 2, 3] y) {{ y = {pool}(x) }}")
-    assert left(opened(source)) == ["AveragePool"]
+@pytest.mark.parametrize(
+    ("constants", "node"),
+    [
+        ("", "AveragePool<kernel_shape = [2], strides = [2], ceil_mode = 1, count_include_pad = 1>(x)"),
+        ("", 'MaxPool<kernel_shape = [1], strides = [5], auto_pad = "SAME_UPPER">(x)'),
+        ("<float[1, 1, 1] w = {2}>", 'Conv<strides = [5], auto_pad = "SAME_LOWER">(x, w)'),
+        ("<float[3] s = {1, 1, 1.1}>", 'Resize<mode = "linear">(x, , s)'),
+        (f"<int64[1] back = {{-1}}, int64[1] end = {{{2**63 - 1}}}>", "Slice(x, back, end, back, back)"),
+        (f"<int64[1] back = {{-1}}, int64[1] end = {{{2**31 - 1}}}>", "Slice(x, back, end, back, back)"),
+    ],
+)
+def test_a_form_on_which_the_runtimes_differ_is_left(constants, node):
+    source = model(f"(float[1, 1, n] x) => (float[1, 1, m] y) {constants} {{ y = {node} }}")
+    session = opened(source)
+    assert len(left(session)) == 1
+    agree(session, source, {"x": noise(1, 1, 9)}, {"x": noise(1, 1, 5)})
+
+
+def test_rules_see_the_model_as_it_was_saved_and_take_parameters(tmp_path):
+    source = model("(float[2, 4] x) => (float[2, 4] y) { p = MatMul(x, w)\n y = Add(p, b) }", w=(4, 4), b=(4,))
+    (tmp_path / "own.rules").write_text(
+        "param k: float; rule r [lossy, once]: MatMul(x, w: const) => MatMul(x, w * k);"
+    )
+    session = opened(source, rules=tmp_path / "own.rules", numerics="lossy", param={"k": 3.0})
+    x = noise(2, 4)
+    assert_close(session.run(None, {"x": x}), alone(source).run(None, {"x": 3 * x}))
+
+
+@pytest.mark.parametrize(
+    ("rules", "word"),
+    [
+        ("param slope: float; rule r [lossy]: Relu(x) => LeakyRelu(x, alpha = slope);", "slope"),
+        (
+            "extern fn twice(w: const) -> const; rule r [lossy, once]: MatMul(x, w: const) => MatMul(x, twice(w));",
+            "twice",
+        ),
+        ("rule there [lossy]: Relu(x) => Abs(x); rule back [lossy]: Abs(x) => Relu(x);", "there"),
+    ],
+)
+def test_rules_that_cannot_be_applied_fail_the_session(rules, word, tmp_path):
+    (tmp_path / "own.rules").write_text(rules)
+    with pytest.raises(Exception, match=f"(?s)cannot apply its rules.*{word}"):
+        opened(LAYER, rules=tmp_path / "own.rules", numerics="lossy")

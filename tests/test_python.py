@@ -259,6 +259,12 @@ except KeyboardInterrupt:
 threading.Thread(target=run, args=(10**12,), daemon=True).start()
 time.sleep(0.1)
 """,
+    "exit in a callback": """
+rule = "extern fn same(w: const) -> const; rule r [once]: x * w: const => x * same(w);"
+functions = {"same": lambda w: time.sleep(0.001) or w}
+threading.Thread(target=lambda: reweave.verify(rule, instances=10**4, functions=functions), daemon=True).start()
+time.sleep(0.5)
+""",
 }
 
 

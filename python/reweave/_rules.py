@@ -41,6 +41,8 @@ def why(
     functions: Functions | None = None,
 ) -> dict[str, str]:
     """For each rule and pattern: that it matches at `value`, or what stops it. This is `match --why`."""
+    if not value:
+        raise _native.Error("name the value or node to ask about")
     flags = arguments.flags(locals())
     (compiled,) = arguments.compile_rules([rules])
     define([compiled], functions)
@@ -80,3 +82,6 @@ def test(rules: RuleSources, *, param: Parameters | None = None, functions: Func
         raise _native.Error("name the rules to test")
     define(sets, functions)
     return parse(RuleTests, _native.test(sets, flags))
+
+
+vars(test)["__test__"] = False  # or pytest would collect it wherever it is imported

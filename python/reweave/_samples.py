@@ -22,6 +22,8 @@ def samples(flag: str, given: Samples | None, *models: _native.Model) -> bytes |
     dtypes = {name: DTYPES.get(code) for model in reversed(models) for name, code in model.input_types().items()}
 
     def copy(name: str, value: ArrayLike) -> _native.Tensor:
+        if not isinstance(name, str):
+            raise TypeError(f"{flag} is keyed by the names of inputs, not by {name!r}")
         array = dense(dtypes, name, value)
         return _native.Tensor.copy(CODES[array.dtype], array.shape, array.tobytes())
 
