@@ -83,7 +83,7 @@ class BackEnd : Dice {
             std::swap(ranked_[i - 1], ranked_[below(i)]);
         std::string text;
         for (std::size_t count = 3 + below(5); count > 0; --count)
-            text += cat("rule r", rules_++, chance(6) ? on_bodies() : on_operators(), ";\n");
+            text += cat("rule r", rules_++, ' ', chance(6) ? on_bodies() : on_operators(), ";\n");
         return text;
     }
 
@@ -97,11 +97,11 @@ class BackEnd : Dice {
     std::string on_operators() {
         tensors_ = inner_ = slopes_ = equations_ = {};
         const std::size_t rank = below(ranked_.size());
-        const std::string flags = pick({"", "", "", " [once]", " [copies]", " [once, copies]"});
+        const std::string flags = pick({"", "", "", "[once]", "[copies]", "[once, copies]"});
         const std::string left = pattern(ranked_[rank], below(3)), condition = guard();
         Names allowed(ranked_.begin(), ranked_.begin() + static_cast<std::ptrdiff_t>(rank));
         // One that runs once may make its own pattern again.
-        if (flags.starts_with(" [once") && chance(2))
+        if (flags.starts_with("[once") && chance(2))
             return cat(flags, ": ", left, condition, " => Tanh(", replacement(ranked_, 2), ')');
         return cat(flags, ": ", left, condition, " => ", replacement(allowed, 2));
     }

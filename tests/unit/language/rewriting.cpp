@@ -4,7 +4,6 @@
 #include "io/io.hpp"
 #include "match/archive.hpp"
 #include "match/site.hpp"
-#include "naive_attributes.hpp"
 #include "naive_expressions.hpp"
 #include "naive_rewriter.hpp"
 #include "ops/externs.hpp"
@@ -47,6 +46,7 @@ class Listing {
             return names_[value];
         const ir::Node& node = *graph_.producer(value);
         std::vector<std::string> operands;
+        operands.reserve(node.operands.size());
         for (const ir::ValueId operand : node.operands)
             operands.push_back(name(operand));
         const std::string own = cat(prefix_, names_.size());
@@ -112,8 +112,7 @@ TEST_CASE("the engine leaves what the naive rewriter does, and no copy is merged
         CHECK(Listing(model.graph).text == Listing(expected.graph).text);
 
         for (const auto& [name, count] : counts) {
-            const std::size_t start =
-                random.rules.find(cat("rule ", name, random.rules.find(name + ':') != std::string::npos ? ":" : " "));
+            const std::size_t start = random.rules.find(cat("rule ", name, ' '));
             const std::string rule = random.rules.substr(start, random.rules.find(';', start) - start);
             for (const char* word : {"once", "copies", "inline(", "nodes(", "shifted(", "split(", "Gain("})
                 seen[word] += rule.find(word) != std::string::npos ? count : 0;
