@@ -37,11 +37,10 @@ foreach(script IN LISTS scripts)
 endforeach()
 
 # `./dev test -LE slow` leaves these out, and should stay under a minute on two cores.
-set_tests_properties(conformance.compiled unit.verify command.editors command.fmt command.generated command.half
-                     command.laws command.lsp command.networks command.package command.provider command.python_opsets
-                     command.quantize
-                     command.random_graphs command.rule_limits command.rules command.verify command.view
-                     PROPERTIES LABELS slow)
+set_tests_properties(conformance.compiled unit.verify command.additions command.contrib command.editors command.fmt
+                     command.generated command.half command.laws command.lsp command.networks command.package
+                     command.provider command.python_opsets command.quantize command.random_graphs command.rule_limits
+                     command.rules command.verify command.view PROPERTIES LABELS slow)
 # What CI runs under sanitizers, which are twenty times slower: the readers of files, the matcher and both engines.
 set_tests_properties(conformance.reference unit.api unit.graph unit.io unit.jit unit.language unit.laws unit.ops
                      command.engine command.errors command.files command.written PROPERTIES LABELS memory)

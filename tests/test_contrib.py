@@ -430,6 +430,18 @@ def test_compiled(op, tmp_path):
     assert_results(case, tmp_path, case.expected())
 
 
+@pytest.mark.parametrize("case", [case for case in CASES if case.op == "QMoE"])
+def test_every_form_of_coded_experts_is_compiled(case, tmp_path):
+    reweave(*run_arguments(case.model(), {"x0": case.inputs[0]}, tmp_path))
+    assert_results(case, tmp_path, case.expected())
+
+
+def test_the_last_experts_win_a_tie(tmp_path):
+    x, logits, *weights = experts("relu", k=2).inputs
+    case = Case("MoE", x, logits * 0, *weights, activation_type="relu", k=2)
+    assert_close(computed(case, tmp_path), case.expected())
+
+
 def is_index(data):
     return data is not None and data.dtype in (np.int32, np.int64) and data.ndim > 0
 

@@ -249,6 +249,12 @@ def test_a_product_of_bytes_is_held_to_the_peak_for_bytes(tmp_path):
     assert kernel["share_of_peak"] == pytest.approx(max(shares))
 
 
+def test_the_size_of_a_result_may_depend_on_the_elements_of_a_shape(tmp_path):
+    write(tmp_path, "(float[n, m] x) => (int64[k] y) { s = Shape(x)\n y = Unique(s) }")
+    for shape, expected in ((3, 3), [3]), ((4, 2), [2, 4]):
+        assert run(tmp_path, {"x": np.zeros(shape, "f")})[1][0].tolist() == expected
+
+
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path):
     feeds = random_feeds(write(tmp_path, BLOCK, **BLOCK_WEIGHTS))
     cache = tmp_path / "cache"

@@ -20,7 +20,9 @@ const LowererEntry* find_lowerer(ir::Op op) {
             add(all);
         return all;
     }();
-    const auto found = table.find(cat(op.domain(), op.domain().empty() ? "" : ".", op.name()));
+    // A rule numbers its `op` where other attributes give it another body: `ScaledProduct_2`.
+    const std::string name = op.domain() == markers::domain ? op.name().substr(0, op.name().find('_')) : op.name();
+    const auto found = table.find(cat(op.domain(), op.domain().empty() ? "" : ".", name));
     return found != table.end() ? &found->second : nullptr;
 }
 

@@ -46,7 +46,7 @@ bool follows_from_sizes(const ir::Graph& graph, const ir::Node& node) {
         const Facts& facts = graph[node.operands[slot]].facts;
         if (facts.kind != Facts::Kind::tensor || !are_computable(facts.shape.dims()) ||
             (slot >= ops::first_sizing_input(node.op) && !facts.constant &&
-             !(facts.elements && are_computable(*facts.elements))))
+             !(has_lowering(node.op) && facts.elements && are_computable(*facts.elements))))
             return false;
     }
     return true;

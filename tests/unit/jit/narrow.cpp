@@ -360,3 +360,16 @@ TEST_CASE("a requantisation keeps what its step cannot be folded into") {
         compare(net, 0, {{}}, 0);
     }
 }
+
+TEST_CASE("one model may code its weights in several ways") {
+    Net net;
+    ValueId x = net.open_input({symbol(0), 32});
+    for (const Int block : {0, 16, 32}) {
+        const ValueId scale = scales(net, block == 0 ? Dims{32} : Dims{32 / block, 32}, -9);
+        const ValueId weights = net.op("DequantizeLinear", {constant(net, codes(net, DType::i8, {32, 32})), scale},
+                                       {{"axis", Int{block == 0 ? 1 : 0}}, {"block_size", block}});
+        x = net.op("MatMul", {x, weights});
+    }
+    net.output(x);
+    CHECK(has_method(compare(net, 0, {{1}, {9}}), "int8 by f32"));
+}
