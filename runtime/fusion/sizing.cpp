@@ -40,13 +40,17 @@ bool is_unranked(const Facts& facts) {
 bool follows_from_sizes(const ir::Graph& graph, const ir::Node& node) {
     if (markers::is_marker(node) || node.legacy || node.callee)
         return false;
+    // Inference does not count what a `NonZero` or its kin select, even from a constant.
+    if (!has_lowering(node.op) && ops::traits(node.op).mapping == ops::Mapping::many_to_many &&
+        ops::first_sizing_input(node.op) < node.operands.size())
+        return false;
     for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
         if (!node.operands[slot])
             continue;
         const Facts& facts = graph[node.operands[slot]].facts;
         if (facts.kind != Facts::Kind::tensor || !are_computable(facts.shape.dims()) ||
             (slot >= ops::first_sizing_input(node.op) && !facts.constant &&
-             !(has_lowering(node.op) && facts.elements && are_computable(*facts.elements))))
+             !(facts.elements && are_computable(*facts.elements))))
             return false;
     }
     return true;
