@@ -22,7 +22,7 @@ function(reweave_compile_settings target)
   target_link_options(${target} PRIVATE "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,SHARED_LIBRARY>:LINKER:-Bsymbolic-functions>")
   if(REWEAVE_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${REWEAVE_SANITIZE} -fno-sanitize-recover=all -g1)
-    target_link_options(${target} PRIVATE -fsanitize=${REWEAVE_SANITIZE})
+    target_link_options(${target} PUBLIC -fsanitize=${REWEAVE_SANITIZE})
   endif()
 endfunction()
 
