@@ -147,6 +147,8 @@ void ProductGenerator::anticipate(const Place& place, const Value& rows, const I
     for_rows(place, rows, [&](const Value&, const Index& row) {
         for (Int offset = 0; offset < columns; offset += cache_line)
             e_.anticipate(coordinates(place, row, column + offset));
+        if (!exact_div(anchor_.columns(), cache_line)) // rows that start inside a line end in a further one
+            e_.anticipate(coordinates(place, row, column + (columns - 1)));
     });
 }
 
