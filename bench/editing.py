@@ -16,7 +16,7 @@ TYPED = "rule typed [rounding]: Relu(c @ Conv(x, w: const, pads = p, ..)) where 
 
 def shipped_text(lines: int) -> tuple[str, str]:
     """The standard rules as one file that imports the laws, cut to this many lines, in two halves."""
-    files = sorted(ROOT.glob("rules/standard/*.rules"), key=lambda path: (path.stem != "common", path))
+    files = sorted(ROOT.glob("rules/standard/*.rules"), key=lambda path: (path.stem not in ("common", "scores"), path))
     text = "import std.laws;\n" + "".join(re.sub(r"(?m)^import .*\n", "", path.read_text()) for path in files)
     ends = [found.end() for found in re.finditer(r";\n", text)]
     middle, end = (next(end for end in ends if text.count("\n", 0, end) >= count) for count in (lines // 2, lines))
